@@ -1,0 +1,63 @@
+"""Read class labels and their order."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+
+from .training_set import without_missing
+
+
+def read_labels(y: Any) -> np.ndarray:
+    """Return a classifier's labels as a flat array."""
+    labels = column_or_1d(without_missing(y), warn=True)
+    if labels.dtype == object and not isinstance(labels[0], str):
+        labels = pd.Series(labels).infer_objects().to_numpy()
+    check_classification_targets(labels)
+    return labels
+
+
+def encode_labels(y: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Return the sorted classes, and each row's position among them."""
+    labels = read_labels(y)
+    codes, classes = pd.factorize(labels, sort=True)
+    if len(classes) < 2:
+        raise ValueError(
+            f"y has only one class, {classes.tolist()[0]!r}, in the rows with a non-zero "
+            "sample_weight. A classifier needs at least two."
+        )
+    return classes.astype(labels.dtype), codes.astype(np.min_scalar_type(len(classes)))
+
+
+def find_labels(labels: Any, classes: Any) -> np.ndarray:
+    """Return the position of each label in ``classes``."""
+    labels = column_or_1d(np.asarray(labels))
+    codes = pd.Index(classes, dtype=object).get_indexer(labels.astype(object))
+    if (codes < 0).any():
+        raise ValueError(
+            f"The label {labels[codes < 0].tolist()[0]!r} is not among the classes "
+            f"{np.asarray(classes).tolist()}."
+        )
+    return codes
+
+
+def read_class_order(
+    class_order: Any, y: Any, classes: np.ndarray
+) -> np.ndarray | None:
+    """Return the classes from lowest to highest, if the user has stated an order."""
+    dtype = getattr(y, "dtype", None)
+    if class_order is None:
+        if not (isinstance(dtype, pd.CategoricalDtype) and dtype.ordered):
+            return None
+        class_order = dtype.categories
+    listed = list(class_order) if np.ndim(class_order) == 1 else []
+    # Labels that y lacks are allowed, as a fold of a search may miss a rare one.
+    present = [label for label in listed if label in classes.tolist()]
+    if not len(present) == len(set(present)) == len(classes):
+        raise ValueError(
+            f"class_order must list each of the classes {classes.tolist()} once; "
+            f"got {class_order!r}."
+        )
+    return classes[find_labels(np.array(present, object), classes)]

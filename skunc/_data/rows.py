@@ -1,0 +1,82 @@
+"""Count, cut and fingerprint rows, leaving them in the container they came in."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import joblib
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+
+def is_frame(X: Any) -> bool:
+    return hasattr(X, "columns")
+
+
+def as_indexable(X: Any, name: str = "X") -> Any:
+    """Return ``X`` itself if its rows can be picked, and an equivalent otherwise."""
+    if sparse.issparse(X):
+        return X.tocsr()
+    if hasattr(X, "__getitem__") and hasattr(X, "__len__") and not isinstance(X, str):
+        return X
+    if hasattr(X, "__array__") and np.ndim(array := np.asarray(X)):
+        return array
+    raise TypeError(
+        f"{name} must be an array, a data frame or a list of rows; got "
+        f"{type(X).__name__} {X!r:.40}."
+    )
+
+
+def count_rows(X: Any) -> int:
+    if isinstance(X, Mapping):
+        return count_rows(next(iter(X.values())))
+    return X.shape[0] if hasattr(X, "shape") else len(X)
+
+
+def take_rows(X: Any, rows: np.ndarray | slice) -> Any:
+    if isinstance(X, Mapping):
+        return {name: take_rows(values, rows) for name, values in X.items()}
+    if hasattr(X, "iloc"):
+        return X.iloc[rows]
+    if isinstance(rows, slice):
+        return X[rows]
+    if isinstance(X, list | tuple | range):
+        return [X[row] for row in rows]
+    if isinstance(X, np.ndarray) and X.flags.c_contiguous:
+        return X.take(rows, axis=0)  # Much faster than X[rows] on narrow arrays.
+    if hasattr(X, "num_rows"):
+        return X.take(rows)  # An Arrow table, where X[...] means columns.
+    return X[rows]
+
+
+def fingerprint(*values: Any) -> str:
+    """Hash contents alone, so that an equal copy of the data gives the same result."""
+    return joblib.hash([_contents(value) for value in values], hash_name="sha1")
+
+
+def _contents(value: Any) -> Any:
+    if is_frame(value) and not hasattr(value, "num_rows"):
+        return [_contents(column) for column in _columns(value)]
+    if sparse.issparse(value):
+        return [value.data, value.indices, value.indptr]
+    if value is None or not hasattr(value, "__array__"):
+        return value
+    array = np.asarray(value, order="C")
+    if array.dtype == object:
+        return pd.util.hash_array(array.ravel(), categorize=False)
+    return array
+
+
+def _columns(frame: Any) -> list[Any]:
+    if isinstance(frame, pd.DataFrame):
+        return [column for _, column in frame.items()]
+    return [frame[name] for name in frame.columns]
+
+
+def places_by(keys: Iterable[Any]) -> dict[Any, list[int]]:
+    """List the positions at which each key stands."""
+    places = defaultdict(list)
+    for place, key in enumerate(keys):
+        places[key].append(place)
+    return places

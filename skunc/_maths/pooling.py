@@ -1,0 +1,48 @@
+"""Combine, row by row, the outputs of the members that left each row out."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+
+class Pool:
+    """Averages over members that each hold values for their own distinct rows.
+
+    Results have one entry for each of ``rows``: those that any member holds.
+    """
+
+    def __init__(self, member_rows: Sequence[np.ndarray], n_rows: int) -> None:
+        counts = np.zeros(n_rows, np.int32)
+        for rows in member_rows:
+            counts[rows] += 1
+        self.n_rows = n_rows
+        self.rows = np.flatnonzero(counts)
+        self.counts = counts[self.rows]
+        self.places = member_rows
+        if len(self.rows) < n_rows:
+            place = np.cumsum(counts > 0) - 1
+            self.places = [place[rows] for rows in member_rows]
+
+    def mean(self, values: Sequence[np.ndarray]) -> np.ndarray:
+        """Average each member's ``(row, column)`` values."""
+        sums = np.zeros((values[0].shape[1], len(self.rows)))
+        for places, member in zip(self.places, values, strict=True):
+            for total, column in zip(sums, member.T, strict=True):
+                np.add.at(total, places, column.astype(np.float64, copy=False))
+        return (sums / self.counts).T
+
+    def variance(self, values: Sequence[np.ndarray], mean: np.ndarray) -> np.ndarray:
+        """Estimate the variance without bias. It is zero for a single member."""
+        squares = [
+            (member - mean[places]) ** 2
+            for places, member in zip(self.places, values, strict=True)
+        ]
+        return (
+            self.mean(squares) * (self.counts / np.maximum(self.counts - 1, 1))[:, None]
+        )
+
+    def for_all_rows(self, pooled: np.ndarray) -> np.ndarray:
+        """Spread a result over all rows, with NaN where no member held one."""
+        result = np.full((self.n_rows, pooled.shape[1]), np.nan)
+        result[self.rows] = pooled
+        return result
