@@ -1,0 +1,1 @@
+"""Layer 3: one stacked forward pass, backward pass and optimiser."""

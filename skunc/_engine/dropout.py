@@ -1,0 +1,46 @@
+"""Dropout masks for a stack's hidden layers."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from .stack import Layers
+
+
+def draw_masks(
+    random: np.random.Generator, widths: Sequence[int], n_masks: int, rate: float
+) -> Layers:
+    """Draw ``(n_masks, width)`` multipliers with a mean of 1 for each layer."""
+    return [
+        (random.random((n_masks, width)) >= rate) / np.float32(1 - rate)
+        for width in widths
+    ]
+
+
+def with_bias_unit(masks: np.ndarray) -> np.ndarray:
+    """Extend masks on axis 1 to the unit of ones that ends each hidden layer."""
+    return np.concatenate([masks, np.ones_like(masks[:, :1])], axis=1)
+
+
+class TrainingMasks:
+    """Deals masks from a pool, since drawing them anew costs more than a step."""
+
+    _POOL_SIZE = 1021
+
+    def __init__(
+        self, seeds: Sequence[int], widths: Sequence[int], batch_size: int, rate: float
+    ) -> None:
+        size = self._POOL_SIZE + batch_size
+        pools = [
+            draw_masks(np.random.default_rng(seed), widths, size, rate)
+            for seed in seeds
+        ]
+        self._pools = [
+            np.ascontiguousarray(with_bias_unit(np.stack(layer).swapaxes(1, 2)))
+            for layer in zip(*pools, strict=True)
+        ]
+        self._start = 0
+
+    def deal(self, n_rows: int) -> Layers:
+        self._start = (self._start + n_rows) % self._POOL_SIZE
+        return [pool[..., self._start : self._start + n_rows] for pool in self._pools]

@@ -1,0 +1,1 @@
+"""Layer 4: the estimators that train on the engine."""

@@ -1,0 +1,289 @@
+"""What the two built-in networks share, and how several are fitted at once."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, is_classifier
+from sklearn.utils import Tags
+
+from .._data import checks
+from .._data.bags import Bag, Bags
+from .._data.columns import read_columns
+from .._data.encoder import TableEncoder
+from .._data.rows import count_rows, places_by
+from .._data.training_set import TrainingSet
+from .._engine.activations import ACTIVATIONS
+from .._engine.chunks import map_chunks
+from .._engine.stack import Layers, Stack
+from .._engine.workers import Workers
+from .._maths.decomposition import Outputs
+from .objectives import Objective
+from .selection import Trained, train_with_best_recipe, train_with_recipe
+from .training import Entrant, Recipe, Task
+
+
+class BaseNetwork(BaseEstimator):
+    """A network with its encoder. Subclasses say what the targets are."""
+
+    __metadata_request__fit: ClassVar = {"sample_weight": True}
+    __metadata_request__score: ClassVar = {"sample_weight": True}
+
+    _objective: ClassVar[Objective]
+    _recipes: ClassVar[tuple[Recipe, Recipe]]
+    _ramp_budget: ClassVar[int]
+    _rows_per_step: ClassVar[int]
+    layers_: Layers
+    seed_: int
+
+    def __init__(
+        self,
+        hidden_layer_sizes: Sequence[int] | int = (64, 64),
+        *,
+        activation: str = "silu",
+        learning_rate: float = 0.015,
+        max_iter: int | str = "auto",
+        batch_size: int | str = "auto",
+        recipe: str = "auto",
+        early_stopping: bool = True,
+        validation_fraction: float = 0.2,
+        warm_start: bool = False,
+        random_state: Any = None,
+    ) -> None:
+        self.hidden_layer_sizes = hidden_layer_sizes
+        self.activation = activation
+        self.learning_rate = learning_rate
+        self.max_iter = max_iter
+        self.batch_size = batch_size
+        self.recipe = recipe
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.warm_start = warm_start
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, **fit_params: Any) -> Self:
+        """Train the network.
+
+        Parameters
+        ----------
+        X : table of shape (n_rows, n_features)
+            Numbers, strings, categories, booleans and dates, with gaps or without.
+        y : array-like of shape (n_rows,)
+            The targets. The regressor also takes ``(n_rows, n_targets)``.
+        **fit_params : dict
+            ``sample_weight``: each row's importance.
+
+        Returns
+        -------
+        self : object
+            The fitted network.
+        """
+        data = TrainingSet.read(X, y, fit_params.pop("sample_weight", None))
+        every_row = Bag(np.arange(len(data)), np.arange(0))
+        with checks.all_or_nothing(self):
+            fit_networks([self], data, [every_row], Workers(), fit_params)
+        return self
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        tags.input_tags.string = True
+        return tags
+
+    def _check_parameters(self) -> None:
+        sizes = np.atleast_1d(np.array(self.hidden_layer_sizes, object))
+        recipes = ["auto", *(recipe.name for recipe in self._recipes)]
+        for name, valid, wanted in [
+            (
+                "hidden_layer_sizes",
+                all(map(checks.is_count, sizes)),
+                "positive integers",
+            ),
+            (
+                "activation",
+                checks.is_option(self.activation, ACTIVATIONS),
+                f"one of {list(ACTIVATIONS)}",
+            ),
+            (
+                "learning_rate",
+                checks.is_between(self.learning_rate, 0, np.inf),
+                "a positive number",
+            ),
+            ("recipe", checks.is_option(self.recipe, recipes), f"one of {recipes}"),
+            (
+                "validation_fraction",
+                checks.is_between(self.validation_fraction, 0, 1),
+                "between 0 and 1",
+            ),
+        ]:
+            checks.require(self, name, valid, wanted)
+        for name in ("max_iter", "batch_size"):
+            value = getattr(self, name)
+            valid = checks.is_count(value) or checks.is_option(value, ["auto"])
+            checks.require(self, name, valid, 'a positive integer or "auto"')
+        checks.require_flags(self, "early_stopping", "warm_start")
+
+    def _encode_targets(self, y: Any, resuming: bool) -> np.ndarray:
+        raise NotImplementedError
+
+    def _read_outputs(self, outputs: np.ndarray, networks: Sequence[Any]) -> Outputs:
+        """Turn the engine's ``(member, output, row)`` into predictions."""
+        raise NotImplementedError
+
+    def _prepare(self, data: TrainingSet, resuming: bool) -> Task:
+        self._check_parameters()
+        if resuming:
+            cells = self.encoder_.read(read_columns(checks.check_query(self, data.X)))
+        else:
+            checks.record_columns(self, data.X)
+            self.encoder_: TableEncoder = TableEncoder(self._ramp_budget)
+            cells = self.encoder_.fit_read(read_columns(data.X))
+            self.loss_curve_: list[float] = []
+        n_rows = len(data)
+        batch_size: Any = self.batch_size
+        if batch_size == "auto":
+            batch_size = 512 if n_rows > 100_000 else min(256, 32 * (1 + n_rows // 300))
+        batch_size = min(batch_size, n_rows)
+        steps_per_epoch = -(-n_rows // batch_size)
+        n_epochs: Any = self.max_iter
+        if n_epochs == "auto":
+            steps = np.clip(
+                n_rows // self._rows_per_step, min(900, 400 + 5 * n_rows), 10_000
+            )
+            n_epochs = -(-int(steps) // steps_per_epoch)
+        return Task(
+            inputs=self.encoder_.expand(cells, ramps=True, dtype=np.float32),
+            n_plain=self.encoder_.n_plain,
+            targets=self._encode_targets(data.y, resuming).astype(np.float32),
+            weights=data.weights_or_ones.astype(np.float32),
+            objective=self._objective,
+            hidden=tuple(np.atleast_1d(self.hidden_layer_sizes).tolist()),
+            activation=self.activation,
+            learning_rate=self.learning_rate,
+            batch_size=batch_size,
+            steps_per_epoch=steps_per_epoch,
+            n_epochs=n_epochs,
+        )
+
+    def _enter(
+        self, task: Task, data: TrainingSet, bag: Bag, resuming: bool
+    ) -> Entrant:
+        """Seed the network, and hold rows out if its bag leaves none."""
+        if not resuming:
+            self.seed_ = checks.draw_seed(self.random_state)
+        if self.early_stopping and not len(bag.left_out):
+            labels = task.targets.argmax(axis=1) if is_classifier(self) else None
+            share = 1 - self.validation_fraction
+            bag = Bags.plan(
+                len(data), share, False, self.seed_, data.groups, labels
+            ).draw(0)
+        if not resuming:
+            return Entrant(self.seed_, bag)
+        if [len(layer) for layer in self.layers_[:-1]] != list(task.hidden):
+            raise ValueError(
+                f"warm_start cannot change hidden_layer_sizes to {task.hidden}. Set "
+                "warm_start=False to start afresh."
+            )
+        return Entrant(self.seed_ + len(self.loss_curve_), bag, self.layers_)
+
+    def _adopt(self, trained: Trained) -> None:
+        self.recipe_: str = trained.recipe.name
+        self.layers_ = trained.layers
+        self.loss_curve_ = [*self.loss_curve_, *trained.loss_curve]
+        self.n_iter_ = len(trained.loss_curve)
+
+    def _predict_alone(self, X: Any) -> list[np.ndarray]:
+        return map_chunks(
+            lambda rows: [
+                p[0] for p in predict_networks([self], rows) if p is not None
+            ],
+            checks.check_query(self, X),
+        )
+
+
+def fit_networks(
+    networks: Sequence[BaseNetwork],
+    data: TrainingSet,
+    bags: Sequence[Bag],
+    workers: Workers,
+    fit_params: dict[str, Any],
+    dropout: float = 0.0,
+) -> None:
+    """Fit networks that differ only in their seeds, each on its bag.
+
+    They share an encoder, which learns from ``X`` alone.
+    """
+    first = networks[0]
+    if unknown := sorted(set(fit_params) - {"sample_weight"}):
+        raise TypeError(
+            f"{type(first).__name__}.fit takes only sample_weight; got {unknown}."
+        )
+    resuming = first.warm_start and hasattr(first, "layers_")
+    task = first._prepare(data, resuming)
+    fitted = {name: value for name, value in vars(first).items() if name.endswith("_")}
+    for network in networks:
+        vars(network).update({"encoder_": first.encoder_} if resuming else fitted)
+    entrants = [
+        network._enter(task, data, bag, resuming)
+        for network, bag in zip(networks, bags, strict=True)
+    ]
+    recipes = {
+        recipe.name: recipe._replace(dropout=dropout or recipe.dropout)
+        for recipe in first._recipes
+    }
+    if first.recipe == "auto" and first.early_stopping and not resuming:
+        results = train_with_best_recipe(
+            task, list(recipes.values()), entrants, workers
+        )
+        for network, trained in zip(networks, results, strict=True):
+            network._adopt(trained)
+        return
+    chosen = "smooth" if first.recipe == "auto" else first.recipe
+    names = [network.recipe_ if resuming else chosen for network in networks]
+    for name, places in places_by(names).items():
+        group = [entrants[place] for place in places]
+        results = train_with_recipe(
+            task, recipes[name], group, workers, first.early_stopping
+        )
+        for place, trained in zip(places, results, strict=True):
+            networks[place]._adopt(trained)
+
+
+def predict_networks(
+    networks: Sequence[BaseNetwork], X: Any, masks: Layers | None = None
+) -> Outputs:
+    """Predict with networks that were fitted on one table, encoding it once.
+
+    The work is in float64, where a row's rounding does not depend on its batch.
+    """
+    n_outputs = len(networks[0].layers_[-1])
+    outputs = np.empty((len(networks), n_outputs, count_rows(X)))
+    for places in places_by([id(network.encoder_) for network in networks]).values():
+        outputs[places] = _run([networks[place] for place in places], X, masks)
+    return networks[0]._read_outputs(outputs, networks)
+
+
+def _run(networks: Sequence[BaseNetwork], X: Any, masks: Layers | None) -> np.ndarray:
+    encoder = networks[0].encoder_
+    cells = encoder.read(read_columns(X))
+    ramps = any(n.layers_[0].shape[1] > encoder.n_plain + 1 for n in networks)
+    inputs = encoder.expand(cells, ramps, np.float64)
+    odd_rows = np.flatnonzero(encoder.unforeseen(cells).any(axis=1))
+    outputs = np.empty((len(networks), len(networks[0].layers_[-1]), len(cells)))
+    shapes = [(n.activation, *(layer.shape for layer in n.layers_)) for n in networks]
+    for (activation, (_, width), *_), places in places_by(shapes).items():
+        stack = Stack(
+            [networks[place].layers_ for place in places], activation, np.float64
+        )
+        results = stack.predict(inputs[:, -width:], masks)
+        if len(odd_rows):
+            guesses = [
+                encoder.with_stand_ins(cells[odd_rows], networks[place].seed_)
+                for place in places
+            ]
+            own_inputs = np.stack(
+                [encoder.expand(g, ramps, np.float64) for g in guesses]
+            )
+            results[..., odd_rows] = stack.predict(own_inputs[..., -width:], masks)
+        outputs[places] = results
+    return outputs

@@ -1,0 +1,230 @@
+"""The built-in network, as a regressor and as a classifier."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils import Tags
+
+from .._data.labels import encode_labels, find_labels
+from .._data.training_set import read_targets
+from .._engine.losses import softmax, variance_from
+from .._maths.decomposition import Outputs
+from .base import BaseNetwork
+from .objectives import Classes, MeanAndVariance
+from .selection import Trained
+from .training import Recipe
+
+
+class NeuralRegressor(RegressorMixin, BaseNetwork):
+    """A small network that predicts a mean and a noise variance from a raw table.
+
+    It is the default base of :class:`EnsembleRegressor`, and usable alone.
+
+    Parameters
+    ----------
+    hidden_layer_sizes : sequence of int, default=(64, 64)
+        The number of units in each hidden layer.
+    activation : {"silu", "relu", "tanh", "logistic", "identity"}, default="silu"
+        The hidden layers' activation.
+    learning_rate : float, default=0.015
+        The peak of a schedule with a short warm-up and cosine decay.
+    max_iter : int or "auto", default="auto"
+        The number of epochs. ``"auto"`` allows about 500 to 10,000 steps, by the
+        table's size.
+    batch_size : int or "auto", default="auto"
+        Rows per step. ``"auto"`` is 32 to 512, by the table's size.
+    recipe : {"auto", "smooth", "sharp"}, default="auto"
+        ``"smooth"`` sees each number once. ``"sharp"`` also sees it as ramps
+        between its quantiles, which suits thresholds and rough targets.
+        ``"auto"`` tries both on held-out rows.
+    early_stopping : bool, default=True
+        Whether held-out rows choose the recipe and the checkpoint to keep. If
+        False, the network trains on all rows to the end, and ``"auto"`` is smooth.
+    validation_fraction : float, default=0.2
+        The share of rows held out. In an ensemble, the out-of-bag rows serve.
+    warm_start : bool, default=False
+        Whether ``fit`` trains on from the current weights, with a new schedule.
+    random_state : int, RandomState instance or None, default=None
+        Seeds the weights, the batches and the held-out rows.
+
+    Attributes
+    ----------
+    loss_curve_ : list of float
+        The mean training loss of each epoch, over all calls to ``fit``.
+    n_iter_ : int
+        The number of epochs in the last ``fit``.
+    recipe_ : str
+        The recipe in use.
+    n_features_in_ : int
+        The number of columns seen during ``fit``.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if they were all strings.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from skunc import NeuralRegressor
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> mean, std = NeuralRegressor(random_state=0).fit(X, y).predict(X, return_std=True)
+    >>> std.shape
+    (442,)
+    """
+
+    __metadata_request__predict: ClassVar = {"return_std": True}
+
+    _objective = MeanAndVariance()
+    _recipes = (
+        Recipe("smooth", ramps=False, sparsity=0.01, rotate=True),
+        Recipe("sharp", ramps=True, sparsity=0.03, rotate=True),
+    )
+    _ramp_budget = 200
+    _rows_per_step = 4
+
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """Predict the mean.
+
+        Parameters
+        ----------
+        X : table of shape (n_rows, n_features)
+            The rows to predict.
+        return_std : bool, default=False
+            Whether to also return the standard deviation of the noise.
+
+        Returns
+        -------
+        ndarray of shape (n_rows[, n_targets]), or two of them
+            The mean, and the standard deviation if asked for.
+        """
+        mean, variance = (
+            p.reshape(-1, *self.target_shape_) for p in self._predict_alone(X)
+        )
+        return (mean, np.sqrt(variance)) if return_std else mean
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+    def _encode_targets(self, y: Any, resuming: bool) -> np.ndarray:
+        targets = read_targets(y)
+        self.target_shape_ = targets.shape[1:]
+        targets = targets.reshape(len(targets), -1)
+        if not resuming:
+            self.target_mean_ = targets.mean(axis=0)
+            self.target_scale_ = targets.std(axis=0)
+        return (targets - self.target_mean_) / np.where(
+            self.target_scale_, self.target_scale_, 1
+        )
+
+    def _adopt(self, trained: Trained) -> None:
+        super()._adopt(trained)
+        # Away from the data the variance head runs wild, and that is not noise.
+        logs = trained.outputs[:, len(self.target_mean_) :]
+        self.noise_range_ = np.array([logs.min(axis=0), logs.max(axis=0) + 0.5])
+
+    def _read_outputs(self, outputs: np.ndarray, networks: Sequence[Any]) -> Outputs:
+        means, logs = np.split(outputs.swapaxes(1, 2), 2, axis=2)
+        ranges = np.array([network.noise_range_ for network in networks])
+        variances = variance_from(np.clip(logs, ranges[:, :1], ranges[:, 1:]))
+        scale = self.target_scale_
+        return Outputs(means * scale + self.target_mean_, variances * scale**2)
+
+
+class NeuralClassifier(ClassifierMixin, BaseNetwork):
+    """A small network that predicts class probabilities from a raw table.
+
+    It is the default base of :class:`EnsembleClassifier`, and usable alone. Its
+    parameters and attributes are those of :class:`NeuralRegressor`, except that
+    ``activation`` defaults to ``"relu"``.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from skunc import NeuralClassifier
+    >>> X, y = load_iris(return_X_y=True)
+    >>> NeuralClassifier(random_state=0).fit(X, y).predict(X[:2])
+    array([0, 0])
+    """
+
+    _objective = Classes()
+    _recipes = (
+        Recipe("smooth", ramps=False, sparsity=0.02, dropout=0.1),
+        Recipe("sharp", ramps=True, sparsity=0.1),
+    )
+    _ramp_budget = 800
+    _rows_per_step = 4
+
+    def __init__(
+        self,
+        hidden_layer_sizes: Sequence[int] | int = (64, 64),
+        *,
+        activation: str = "relu",
+        learning_rate: float = 0.015,
+        max_iter: int | str = "auto",
+        batch_size: int | str = "auto",
+        recipe: str = "auto",
+        early_stopping: bool = True,
+        validation_fraction: float = 0.2,
+        warm_start: bool = False,
+        random_state: Any = None,
+    ) -> None:
+        super().__init__(
+            hidden_layer_sizes,
+            activation=activation,
+            learning_rate=learning_rate,
+            max_iter=max_iter,
+            batch_size=batch_size,
+            recipe=recipe,
+            early_stopping=early_stopping,
+            validation_fraction=validation_fraction,
+            warm_start=warm_start,
+            random_state=random_state,
+        )
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Predict each class's probability.
+
+        Parameters
+        ----------
+        X : table of shape (n_rows, n_features)
+            The rows to predict.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            Columns are in the order of ``classes_``.
+        """
+        return self._predict_alone(X)[0]
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Predict the most probable label.
+
+        Parameters
+        ----------
+        X : table of shape (n_rows, n_features)
+            The rows to predict.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            The labels.
+        """
+        best = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[best]
+
+    def _encode_targets(self, y: Any, resuming: bool) -> np.ndarray:
+        if resuming:
+            codes = find_labels(y, self.classes_)
+        else:
+            self.classes_, codes = encode_labels(y)
+        return codes[:, None] == np.arange(len(self.classes_))
+
+    def _read_outputs(self, outputs: np.ndarray, networks: Sequence[Any]) -> Outputs:
+        return Outputs(softmax(outputs).swapaxes(1, 2))

@@ -1,0 +1,115 @@
+"""Let held-out rows choose the recipe and the stopping step of a set of networks."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from .._engine.stack import Layers
+from .._engine.workers import Workers
+from .._maths.pooling import Pool
+from .objectives import Verdict
+from .training import Entrant, History, Recipe, Task, train_group
+
+
+class Trained(NamedTuple):
+    """A network at its chosen checkpoint, with its outputs on the judged rows."""
+
+    recipe: Recipe
+    layers: Layers
+    loss_curve: list[float]
+    judged_rows: np.ndarray
+    outputs: np.ndarray
+
+
+def train_with_best_recipe(
+    task: Task,
+    recipes: Sequence[Recipe],
+    entrants: Sequence[Entrant],
+    workers: Workers,
+) -> list[Trained]:
+    """Try both recipes on the first bags, and train the rest with the winner.
+
+    If neither wins clearly, the entrants alternate between them.
+    """
+    trials = entrants[: 1 if len(task.inputs) > 10_000 else 2]
+    workers.expect(len(trials))
+    tried = [_train(task, recipe, trials, workers) for recipe in recipes]
+    first, second = (_best_checkpoint(task, histories)[1] for histories in tried)
+    weights = task.weights[_pool(task, tried[0]).rows]
+    gains = weights * (first.losses - second.losses)
+    order = [1, 0] if gains.sum() > 0 else [0, 1]
+    if abs(gains.mean()) > 2 * gains.std() / np.sqrt(len(gains)):
+        order.pop()
+
+    trained: dict[int, Trained] = {}
+    for turn, choice in enumerate(order[: len(entrants)]):
+        places = range(turn, len(entrants), len(order))
+        kept = [tried[choice][place] for place in places if place < len(trials)]
+        rest = [entrants[place] for place in places[len(kept) :]]
+        histories = kept + _train(task, recipes[choice], rest, workers)
+        trained.update(zip(places, _stop_together(task, histories), strict=True))
+    return [trained[place] for place in range(len(entrants))]
+
+
+def train_with_recipe(
+    task: Task,
+    recipe: Recipe,
+    entrants: Sequence[Entrant],
+    workers: Workers,
+    early_stopping: bool = True,
+) -> list[Trained]:
+    histories = _train(task, recipe, entrants, workers)
+    if not early_stopping:
+        histories = [
+            history._replace(
+                checkpoints=history.checkpoints[-1:], outputs=history.outputs[-1:]
+            )
+            for history in histories
+        ]
+    return _stop_together(task, histories)
+
+
+def _train(
+    task: Task, recipe: Recipe, entrants: Sequence[Entrant], workers: Workers
+) -> list[History]:
+    # One BLAS thread, since the count could change rounding, which training amplifies.
+    return workers.fit(
+        partial(train_group, task, recipe), entrants, task.group_size(recipe), threads=1
+    )
+
+
+def _pool(task: Task, histories: Sequence[History]) -> Pool:
+    return Pool([history.judged_rows for history in histories], len(task.inputs))
+
+
+def _best_checkpoint(task: Task, histories: Sequence[History]) -> tuple[int, Verdict]:
+    pool = _pool(task, histories)
+    targets, weights = task.targets[pool.rows], task.weights[pool.rows]
+    verdicts = [
+        task.objective.judge(pool, outputs, targets, weights)
+        for outputs in zip(*(history.outputs for history in histories), strict=True)
+    ]
+    best = int(np.argmin([weights @ verdict.losses for verdict in verdicts]))
+    return best, verdicts[best]
+
+
+def _stop_together(task: Task, histories: Sequence[History]) -> list[Trained]:
+    """Choose one checkpoint for all, and fold its rescaling into the last layers.
+
+    A checkpoint for each member would fit the rows that calibration relies on.
+    """
+    best, verdict = _best_checkpoint(task, histories)
+    trained = []
+    for history in histories:
+        layers = history.checkpoints[best]
+        layers[-1] *= verdict.gain
+        layers[-1][:, -1] += verdict.shift
+        outputs = history.outputs[best] * verdict.gain + verdict.shift
+        trained.append(
+            Trained(
+                history.recipe, layers, history.loss_curve, history.judged_rows, outputs
+            )
+        )
+    return trained

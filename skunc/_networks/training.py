@@ -1,0 +1,208 @@
+"""The training loop of the built-in networks."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from .._data.bags import Bag
+from .._engine.dropout import TrainingMasks
+from .._engine.optimisers import Adam, RotatedAdam
+from .._engine.stack import Layers, Stack, members_in_cache
+from .._engine.workers import Advance
+from .objectives import Objective
+
+_N_CHECKPOINTS = 10
+_STEPS_PER_SHRINK = 4
+_WEIGHT_DECAY = 0.01
+_WIDEST_ROTATED = 260
+MOST_JUDGED_ROWS = 20_000
+
+
+class Recipe(NamedTuple):
+    """A way to train. ``sparsity`` is the group lasso's pull on each input."""
+
+    name: str
+    ramps: bool
+    sparsity: float
+    dropout: float = 0.0
+    rotate: bool = False
+
+
+@dataclass(frozen=True)
+class Task:
+    """The encoded rows, and the settings that all networks on them share."""
+
+    inputs: np.ndarray
+    n_plain: int
+    targets: np.ndarray
+    weights: np.ndarray
+    objective: Objective
+    hidden: tuple[int, ...]
+    activation: str
+    learning_rate: float
+    batch_size: int
+    steps_per_epoch: int
+    n_epochs: int
+
+    def widths(self, recipe: Recipe) -> list[int]:
+        n_inputs = self.inputs.shape[1] - 1 if recipe.ramps else self.n_plain
+        n_outputs = self.targets.shape[1] * self.objective.outputs_per_target
+        return [n_inputs, *self.hidden, n_outputs]
+
+    def group_size(self, recipe: Recipe) -> int:
+        return members_in_cache(self.widths(recipe), self.batch_size, itemsize=4)
+
+
+class Entrant(NamedTuple):
+    """A network to train, from ``layers`` if it has any."""
+
+    seed: int
+    bag: Bag
+    layers: Layers | None = None
+
+
+class History(NamedTuple):
+    """A network at each checkpoint, with its outputs on the rows that judge it."""
+
+    recipe: Recipe
+    checkpoints: list[Layers]
+    judged_rows: np.ndarray
+    outputs: list[np.ndarray]
+    loss_curve: list[float]
+
+
+def train_group(
+    task: Task, recipe: Recipe, entrants: Sequence[Entrant], advance: Advance
+) -> list[History]:
+    widths = task.widths(recipe)
+    inputs = np.ascontiguousarray(task.inputs[:, -widths[0] - 1 :])
+    randoms = [np.random.default_rng(entrant.seed) for entrant in entrants]
+    networks = [
+        entrant.layers or _draw_layers(random, widths, task.n_plain)
+        for entrant, random in zip(entrants, randoms, strict=True)
+    ]
+    stack = Stack(networks, task.activation, np.float32)
+    optimiser = _make_optimiser(stack, recipe, len(inputs))
+    batches = _batches(
+        randoms, [entrant.bag.seen for entrant in entrants], task.batch_size
+    )
+    masks = None
+    if recipe.dropout:
+        seeds = [entrant.seed + 1 for entrant in entrants]
+        masks = TrainingMasks(seeds, task.hidden, task.batch_size, recipe.dropout)
+
+    n_steps = task.n_epochs * task.steps_per_epoch
+    # Denser at the start, where small and noisy tables peak.
+    marks = set(np.ceil(n_steps * np.linspace(0, 1, _N_CHECKPOINTS + 1) ** 2).tolist())
+    checkpoints = []
+    curves = np.zeros((task.n_epochs, len(stack)))
+    with np.errstate(all="ignore"):  # Divergence is reported once, afterwards.
+        for step, rows in zip(range(1, n_steps + 1), batches, strict=False):
+            batch, weights = inputs.take(rows, axis=0), task.weights.take(rows)
+            dealt = masks.deal(task.batch_size) if masks else None
+            losses, slope = task.objective.loss(
+                stack.forward(batch, dealt),
+                task.targets.take(rows, axis=0).swapaxes(1, 2),
+            )
+            slope *= weights[:, None]
+            stack.backward(batch, slope, dealt)
+            rate = task.learning_rate * _schedule((step - 0.5) / n_steps)
+            optimiser.step(rate)
+            if step % _STEPS_PER_SHRINK == 0:
+                _shrink(stack, rate * _STEPS_PER_SHRINK, recipe.sparsity)
+            curves[(step - 1) // task.steps_per_epoch] += np.vecdot(losses, weights)
+            if step in marks:
+                checkpoints.append([stack.network(i) for i in range(len(stack))])
+            advance(len(stack) / n_steps)
+    if not np.isfinite(stack.parameters).all():
+        raise ValueError(
+            f"Training diverged. Lower learning_rate={task.learning_rate}."
+        )
+    curves /= task.steps_per_epoch * task.batch_size
+    return [
+        _history(task, recipe, inputs, entrant.bag, list(saved), curve)
+        for entrant, curve, *saved in zip(entrants, curves.T, *checkpoints, strict=True)
+    ]
+
+
+def _history(
+    task: Task,
+    recipe: Recipe,
+    inputs: np.ndarray,
+    bag: Bag,
+    checkpoints: list[Layers],
+    curve: np.ndarray,
+) -> History:
+    stride = -(-len(inputs) // MOST_JUDGED_ROWS)
+    rows = bag.left_out if len(bag.left_out) else np.unique(bag.seen)
+    if len(rows) > 1000:
+        rows = rows[rows % stride == 0]
+    outputs = Stack(checkpoints, task.activation, np.float32).predict(inputs[rows])
+    return History(
+        recipe, checkpoints, rows, list(outputs.swapaxes(1, 2)), curve.tolist()
+    )
+
+
+def _draw_layers(
+    random: np.random.Generator, widths: list[int], n_plain: int
+) -> Layers:
+    layers = [
+        random.uniform(-1, 1, (out, fan_in + 1)) for fan_in, out in pairwise(widths)
+    ]
+    # A ramp has about a fifth of a standardised number's variance.
+    variances = [max(1, n_plain + (widths[0] - n_plain) / 5), *widths[1:-1]]
+    for layer, variance in zip(layers, variances, strict=True):
+        layer *= np.sqrt(3 / variance)
+    layers[-1] *= 0.1
+    return layers
+
+
+def _make_optimiser(stack: Stack, recipe: Recipe, n_rows: int) -> Adam:
+    settings = (0.9, 0.99, 1e-6)
+    if not recipe.rotate:
+        return Adam(stack, *settings)
+    # Whitening the inputs of a small table only helps it to fit the noise.
+    limits = [min(_WIDEST_ROTATED, n_rows / 20)] + [_WIDEST_ROTATED] * len(
+        stack.weights
+    )
+    depths = [
+        depth
+        for depth, layer in enumerate(stack.weights)
+        if layer.shape[2] <= limits[depth]
+    ]
+    return RotatedAdam(stack, *settings, depths)
+
+
+def _schedule(progress: float) -> float:
+    """A short warm-up, then cosine decay."""
+    return min(1, progress / 0.05) * (1 + math.cos(math.pi * progress)) / 2
+
+
+def _shrink(stack: Stack, rate: float, sparsity: float) -> None:
+    """Decay all weights, and pull those of each input towards zero together."""
+    stack.parameters *= 1 - rate * _WEIGHT_DECAY
+    if sparsity:
+        first = stack.weights[0][..., :-1]
+        sizes = np.sqrt(np.einsum("mui,mui->mi", first, first) / first.shape[1])
+        first *= np.maximum(0, 1 - rate * sparsity / (sizes + 1e-12))[:, None]
+
+
+def _batches(
+    randoms: list[np.random.Generator], bags: list[np.ndarray], batch_size: int
+) -> Iterator[np.ndarray]:
+    """Yield ``(member, row)`` indices, as each member goes round its shuffled bag."""
+    block = 64 * batch_size
+    queues = [bag[:0] for bag in bags]
+    while True:
+        for member, (random, bag) in enumerate(zip(randoms, bags, strict=True)):
+            if len(queues[member]) < block:
+                passes = np.tile(bag, (-(-block // len(bag)), 1))
+                shuffled = random.permuted(passes, axis=1).ravel()
+                queues[member] = np.concatenate([queues[member], shuffled])
+        rows = np.stack([queue[:block] for queue in queues])
+        queues = [queue[block:] for queue in queues]
+        yield from rows.reshape(len(bags), -1, batch_size).swapaxes(0, 1)
