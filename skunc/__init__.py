@@ -1,0 +1,43 @@
+"""Calibrated aleatoric and epistemic uncertainty for any scikit-learn estimator."""
+
+from . import metrics, plot
+from ._access import (
+    conformalize,
+    predict_dist,
+    predict_interval,
+    predict_members,
+    predict_set,
+    predict_uncertainty,
+)
+from ._estimators.dropout import MCDropoutClassifier, MCDropoutRegressor
+from ._estimators.ensemble import EnsembleClassifier, EnsembleRegressor
+from ._maths.conformal import Interval
+from ._maths.decomposition import (
+    Uncertainty,
+    decompose_probabilities,
+    decompose_variance,
+)
+from ._networks.neural import NeuralClassifier, NeuralRegressor
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "EnsembleClassifier",
+    "EnsembleRegressor",
+    "Interval",
+    "MCDropoutClassifier",
+    "MCDropoutRegressor",
+    "NeuralClassifier",
+    "NeuralRegressor",
+    "Uncertainty",
+    "conformalize",
+    "decompose_probabilities",
+    "decompose_variance",
+    "metrics",
+    "plot",
+    "predict_dist",
+    "predict_interval",
+    "predict_members",
+    "predict_set",
+    "predict_uncertainty",
+]

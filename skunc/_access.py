@@ -1,0 +1,104 @@
+"""Reach an ensemble through Pipelines and searches, which forward no custom method."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.compose import TransformedTargetRegressor
+
+from ._maths.conformal import Interval
+from ._maths.decomposition import Uncertainty
+from ._members.wrappers import unwrap
+
+
+def _call(method: str, model: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
+    inner, X = unwrap(model, X)
+    if isinstance(inner, TransformedTargetRegressor):
+        raise TypeError(
+            "A TransformedTargetRegressor around the ensemble would give results in "
+            "the transformed units. Move it inside: "
+            "EnsembleRegressor(TransformedTargetRegressor(...))."
+        )
+    if not hasattr(inner, method):
+        raise TypeError(
+            f"The model ends in {type(inner).__name__}, which has no {method}. Its "
+            "last step must be a skunc ensemble or MC dropout estimator that has one."
+        )
+    return getattr(inner, method)(X, *args, **kwargs)
+
+
+def predict_uncertainty(model: Any, X: Any, measure: str | None = None) -> Uncertainty:
+    """Return the total, aleatoric and epistemic uncertainty of each prediction.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted skunc estimator, bare or in any nesting of Pipelines and searches.
+    X : table with n_rows rows
+        The rows, as ``model.predict`` takes them.
+    measure : str, default=None
+        For a classifier, one of the measures of :func:`decompose_probabilities`.
+        None is entropy.
+
+    Returns
+    -------
+    Uncertainty
+        As from the estimator's own method.
+
+    Examples
+    --------
+    >>> import skunc
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn.linear_model import Ridge
+    >>> from sklearn.pipeline import make_pipeline
+    >>> from sklearn.preprocessing import StandardScaler
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> model = make_pipeline(StandardScaler(), skunc.EnsembleRegressor(Ridge()))
+    >>> skunc.predict_uncertainty(model.fit(X, y), X).to_frame().shape
+    (442, 3)
+    """
+    options = {} if measure is None else {"measure": measure}
+    return _call("predict_uncertainty", model, X, **options)
+
+
+def predict_members(model: Any, X: Any) -> np.ndarray:
+    """Return each member's prediction or probabilities, with members on axis 0.
+
+    ``model`` and ``X`` are as for :func:`predict_uncertainty`.
+    """
+    return _call("predict_members", model, X)
+
+
+def predict_dist(model: Any, X: Any) -> Any:
+    """Return a regressor's frozen distribution, as :meth:`EnsembleRegressor.predict_dist`.
+
+    ``model`` and ``X`` are as for :func:`predict_uncertainty`.
+    """
+    return _call("predict_dist", model, X)
+
+
+def predict_interval(model: Any, X: Any, coverage: float = 0.9) -> Interval:
+    """Return a regressor's intervals, as :meth:`EnsembleRegressor.predict_interval`.
+
+    ``model`` and ``X`` are as for :func:`predict_uncertainty`.
+    """
+    return _call("predict_interval", model, X, coverage)
+
+
+def predict_set(
+    model: Any, X: Any, coverage: float = 0.9, per_class: bool = False
+) -> np.ndarray:
+    """Return a classifier's label sets, as :meth:`EnsembleClassifier.predict_set`.
+
+    ``model`` and ``X`` are as for :func:`predict_uncertainty`.
+    """
+    return _call("predict_set", model, X, coverage, per_class)
+
+
+def conformalize(model: Any, X: Any, y: Any) -> Any:
+    """Conformalize the estimator inside ``model`` in place, and return ``model``.
+
+    ``model`` and ``X`` are as for :func:`predict_uncertainty`. The rows must be
+    new to every step of the model.
+    """
+    _call("conformalize", model, X, y)
+    return model

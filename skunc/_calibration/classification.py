@@ -1,0 +1,137 @@
+"""Turn classifiers' outputs into probabilities that match their real errors."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from scipy.optimize import minimize
+
+from .._maths.conformal import effective_size
+from .._maths.decomposition import sum_classes
+from .evidence import Evidence, thin
+from .noise import NoiseModel
+
+_MOST_VALUES = 100_000
+
+
+@dataclass(frozen=True)
+class ProbabilityCalibration:
+    """Tempers each member, then moves a share of it to the classes it confuses.
+
+    A deep tree says only 0 or 1, which would make a coin flip look epistemic.
+    The share, ``offset + slope * error``, follows the expected out-of-bag error.
+    Row ``j`` of ``confusion`` is where class ``j`` goes when it is pure noise, and
+    ``floor`` keeps every class as probable as one training row could make it.
+    """
+
+    power: float
+    offset: float
+    slope: float
+    confusion: np.ndarray
+    floor: np.ndarray
+    noise_model: NoiseModel | None
+
+    @classmethod
+    def fit(
+        cls, evidence: Evidence, class_weights: np.ndarray, models_noise: bool
+    ) -> tuple[Self, np.ndarray]:
+        """Return the calibration, and the calibrated out-of-bag probabilities."""
+        labels, n_classes = evidence.targets, len(class_weights)
+        weights = evidence.weights * class_weights[labels]
+        raw = evidence.pool.mean(evidence.values)
+        truth = labels[:, None] == np.arange(n_classes)
+        brier = sum_classes((raw - truth) ** 2)
+        noise_model, errors = None, np.zeros(len(labels))
+        if not models_noise and NoiseModel.can_learn_from(evidence):
+            noise_model = NoiseModel()
+            relative = noise_model.fit_predict(
+                evidence, _favourite(raw), brier[:, None]
+            )
+            errors = relative[:, 0]
+
+        size = effective_size(brier, evidence.weights, evidence.groups)
+        counts = np.bincount(evidence.all_targets, evidence.all_weights) * class_weights
+        prior = (counts + counts.sum() / size / 2) / counts.sum()
+        prior /= prior.sum()
+        shares = weights / weights.sum()
+        confusion = _confusion(raw.T @ (truth * shares[:, None]), prior, size)
+        start = cls(1, 0, 0, confusion, prior / (size + 1), noise_model)
+
+        most_rows = max(
+            2000, _MOST_VALUES // (n_classes * int(evidence.pool.counts.max()))
+        )
+        rows = thin(len(labels), most_rows)
+        sample = evidence.select(rows)
+        fitted = start._tuned(sample, errors[rows], weights[rows], size)
+        return fitted, fitted._smooth(fitted._pooled(evidence), errors)
+
+    def apply(self, X: Any, members: np.ndarray) -> np.ndarray:
+        """Calibrate ``(member, row, class)`` probabilities."""
+        errors = np.zeros(members.shape[1])
+        if self.noise_model is not None:
+            errors = self.noise_model.predict(X, _favourite(members.mean(axis=0)))[:, 0]
+        return self._smooth(self._temper(members), errors)
+
+    def _temper(self, probabilities: np.ndarray) -> np.ndarray:
+        powers = probabilities**self.power
+        powers /= sum_classes(powers)[..., None]
+        return powers
+
+    def _pooled(self, evidence: Evidence) -> np.ndarray:
+        return evidence.pool.mean([self._temper(member) for member in evidence.values])
+
+    def _smooth(self, probabilities: np.ndarray, errors: np.ndarray) -> np.ndarray:
+        share = np.clip(self.offset + self.slope * errors, 0, 1)[:, None]
+        mixed = probabilities @ self.confusion
+        mixed -= probabilities
+        mixed *= share
+        mixed += probabilities
+        mixed *= 1 - self.floor.sum()
+        mixed += self.floor
+        return mixed
+
+    def _tuned(
+        self, evidence: Evidence, errors: np.ndarray, weights: np.ndarray, size: float
+    ) -> Self:
+        """Fit the power and the share to the pooled log loss."""
+        true_class = np.arange(len(errors)), evidence.targets
+        shares, top_error = weights / weights.sum(), errors.max() or 1
+        pooled: dict[float, np.ndarray] = {}
+
+        def candidate(point: np.ndarray) -> Self:
+            log_power, offset, slope = point
+            return replace(
+                self, power=np.exp(log_power), offset=offset, slope=slope / top_error
+            )
+
+        def loss(point: np.ndarray) -> float:
+            trial = candidate(point)
+            if trial.power not in pooled:
+                pooled.clear()
+                pooled[trial.power] = trial._pooled(evidence)
+            likelihood = trial._smooth(pooled[trial.power], errors)[true_class]
+            return point[0] ** 2 / size - shares @ np.log(likelihood)
+
+        bounds = [(-3, 3), (0, 1), (0, 10)]
+        options = {"ftol": 1e-6, "maxiter": 40}
+        return candidate(
+            minimize(loss, [0, 0.02, 0.3], bounds=bounds, options=options).x
+        )
+
+
+def _favourite(probabilities: np.ndarray) -> np.ndarray:
+    return probabilities.argmax(axis=1)[:, None]
+
+
+def _confusion(joint: np.ndarray, prior: np.ndarray, size: float) -> np.ndarray:
+    """Spread each predicted class over those it is mistaken for, and itself.
+
+    A class keeps as much as its closest rival gets, relative to their priors. For
+    two classes, or errors at random, every row is therefore the prior.
+    """
+    expected = np.outer(prior, prior)
+    lift = (joint + joint.T + expected * len(prior) / size) / expected
+    np.fill_diagonal(lift, 0)
+    np.fill_diagonal(lift, lift.max(axis=1))
+    confusion = lift * prior
+    return confusion / confusion.sum(axis=1, keepdims=True)

@@ -1,0 +1,106 @@
+"""Weigh the terms of a variance, and choose a tail, to explain held-out residuals."""
+
+import numpy as np
+from scipy.optimize import minimize
+
+from .._maths.conformal import effective_size
+from .._maths.tails import Tail
+from .evidence import thin
+
+_MOST_ROWS = 10_000
+# The likelihood alone would often shrink the epistemic terms, and with them the
+# warning away from the data. They stay large for at most this many nats a row.
+_EPISTEMIC_ALLOWANCE = 0.01
+# A tail is searched as (skew / lightness, 1 / lightness).
+_USUAL_TAIL, _TAIL_DOUBT = np.array([0.0, 0.5]), np.array([0.5, 0.3])
+_TAIL_BOUNDS = [(-2.0, 2.0), (0.05, 1.4)]
+_SEARCH = {"jac": True, "method": "L-BFGS-B", "options": {"ftol": 1e-6, "maxiter": 60}}
+
+
+def fit_variance(
+    residuals: np.ndarray,
+    blur: np.ndarray,
+    terms: np.ndarray,
+    excess: np.ndarray,
+    weights: np.ndarray,
+    groups: np.ndarray | None,
+) -> tuple[np.ndarray, Tail]:
+    """Fit ``variance = terms @ coefficients + excess``, in units of the mean square.
+
+    The four terms are the noise's shape, a constant, the members' spread and
+    their own posterior variance. The last two get coefficients of at most 1.
+    ``blur`` is added to the residuals wherever a density is fitted.
+    """
+    size = effective_size(np.abs(residuals), weights, groups)
+    sample = thin(len(residuals), _MOST_ROWS)
+    likelihood = _Likelihood((residuals + blur)[sample], weights[sample], size)
+    # Rewards for large coefficients, which fade with more rows. On a few dozen they
+    # keep the noise near constant, and allow for the error in its estimate.
+    rewards = np.array([0, 1.5, 1, 1]) / size + [0, 0, 1, 1] * np.array(
+        _EPISTEMIC_ALLOWANCE
+    )
+    sampled_terms, sampled_excess = terms[sample], excess[sample]
+
+    def joint(point: np.ndarray) -> tuple[float, np.ndarray]:
+        coefficients = np.exp(point[:4])
+        variance = sampled_terms @ coefficients + sampled_excess
+        loss, per_row, tail_slope = likelihood(variance, point[4:])
+        slope = per_row @ sampled_terms * coefficients - rewards
+        return loss - rewards @ point[:4], np.concatenate([slope, tail_slope])
+
+    bounds = [(-25, 10)] * 2 + [(-25, 0)] * 2 + _TAIL_BOUNDS
+    point = minimize(
+        joint, [-0.5, -1.5, -0.5, 0, *_USUAL_TAIL], bounds=bounds, **_SEARCH
+    ).x
+    coefficients = np.exp(point[:4])
+    squares = residuals**2 / (terms @ coefficients + excess)
+    coefficients *= _rescaling(squares, weights, size)
+    variance = sampled_terms @ coefficients + sampled_excess
+    shape = minimize(
+        lambda shape: likelihood(variance, shape)[::2],
+        point[4:],
+        bounds=_TAIL_BOUNDS,
+        **_SEARCH,
+    ).x
+    return coefficients, _tail(shape)
+
+
+def _rescaling(squares: np.ndarray, weights: np.ndarray, size: float) -> float:
+    """Bring the mean of squared error over variance to 1, as far as it is known."""
+    mean = np.average(squares, weights=weights)
+    standard_error = np.sqrt(
+        (np.average((squares - mean) ** 2, weights=weights) + 2) / size
+    )
+    if mean < 1:
+        return min(1, mean + 2 * standard_error)
+    return max(1, mean - standard_error)
+
+
+def _tail(shape: np.ndarray) -> Tail:
+    return Tail(float(shape[0] / shape[1]), float(1 / shape[1]))
+
+
+class _Likelihood:
+    def __init__(self, residuals: np.ndarray, weights: np.ndarray, size: float) -> None:
+        self._residuals = residuals
+        self._shares = weights / weights.sum()
+        self._size = size
+
+    def __call__(
+        self, variance: np.ndarray, shape: np.ndarray
+    ) -> tuple[float, np.ndarray, np.ndarray]:
+        """Return the mean loss, and its slopes in each variance and in the shape."""
+        z = self._residuals / np.sqrt(variance)
+        losses, slopes = _tail(shape).negative_log_density(z)
+        loss = self._shares @ losses
+        nudged = [
+            _tail(shape + step).negative_log_density(z)[0] for step in 1e-6 * np.eye(2)
+        ]
+        oddity = (shape - _USUAL_TAIL) / _TAIL_DOUBT
+        return (
+            loss
+            + self._shares @ np.log(variance) / 2
+            + oddity @ oddity / 2 / self._size,
+            self._shares * (1 - slopes * z) / (2 * variance),
+            (nudged @ self._shares - loss) / 1e-6 + oddity / _TAIL_DOUBT / self._size,
+        )

@@ -1,0 +1,127 @@
+"""Learn how the size of out-of-bag errors varies from row to row."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .._data.bags import Bags
+from .._data.columns import Column, read_columns
+from .._data.encoder import TableEncoder
+from .._data.rows import is_frame, take_rows
+from .._engine.stack import Stack
+from .._engine.workers import Workers
+from .._networks.objectives import Sizes
+from .._networks.selection import train_with_recipe
+from .._networks.training import MOST_JUDGED_ROWS, Entrant, Recipe, Task
+from .evidence import Evidence, thin
+
+_N_FOLDS = 3
+_LEAST_ROWS = 30
+_MOST_COLUMNS = 1000
+_SPARSE_COLUMNS = 100
+_ROWS_PER_CHUNK = 8192
+P = dict(rb=1, sp=0.15, hid=(16,), act="relu", lr=0.03, bs=128, st=250, ramps=True)
+
+
+class NoiseModel:
+    """A few tiny networks on the engine, each of which leaves one fold out.
+
+    They see ``X`` where it is a table, and always a summary of the members'
+    outputs, such as their mean, which is all there is for text or images.
+    """
+
+    @staticmethod
+    def can_learn_from(evidence: Evidence) -> bool:
+        groups = evidence.groups
+        has_folds = groups is None or len(np.unique(groups)) >= _N_FOLDS
+        return has_folds and len(evidence.weights) >= _LEAST_ROWS
+
+    def fit_predict(
+        self, evidence: Evidence, summary: np.ndarray, sizes: np.ndarray
+    ) -> np.ndarray:
+        """Learn ``(row, target)`` sizes, and return them cross-fitted, near mean 1."""
+        X, rows = evidence.X, evidence.pool.rows
+        sample = thin(len(rows), MOST_JUDGED_ROWS)
+        mean_size = sizes[sample].mean(axis=0)
+        fitted = self._fit(
+            take_rows(X, rows[sample]),
+            summary[sample],
+            sizes[sample] / np.where(mean_size, mean_size, 1),
+            evidence.weights[sample],
+            None if evidence.groups is None else evidence.groups[sample],
+            evidence.seed,
+        )
+        result = np.empty(sizes.shape)
+        result[sample] = fitted
+        rest = np.delete(np.arange(len(rows)), sample)
+        for start in range(0, len(rest), _ROWS_PER_CHUNK):
+            chunk = rest[start : start + _ROWS_PER_CHUNK]
+            result[chunk] = self.predict(take_rows(X, rows[chunk]), summary[chunk])
+        return result
+
+    def predict(self, X: Any, summary: np.ndarray) -> np.ndarray:
+        # Nothing is known of the noise beyond the data, so it stays as at the edge.
+        cells = np.clip(
+            self._encoder.read(self._columns(X, summary)), *self._cell_range
+        )
+        inputs = self._encoder.expand(cells, ramps=P["ramps"], dtype=np.float64)
+        logs = Stack(self._networks, P["act"], np.float64).predict(inputs)
+        return np.exp(np.clip(logs.mean(axis=0).T, *self._log_range))
+
+    def _fit(
+        self,
+        X: Any,
+        summary: np.ndarray,
+        sizes: np.ndarray,
+        weights: np.ndarray,
+        groups: np.ndarray | None,
+        seed: int,
+    ) -> np.ndarray:
+        self._choose_columns(X)
+        self._encoder = TableEncoder(ramp_budget=P["rb"], strict=False)
+        cells = self._encoder.fit_read(self._columns(X, summary))
+        self._cell_range = np.fmin.reduce(cells), np.fmax.reduce(cells)
+        task = Task(
+            inputs=self._encoder.expand(cells, ramps=P["ramps"], dtype=np.float32),
+            n_plain=self._encoder.n_plain,
+            targets=sizes.astype(np.float32),
+            weights=weights.astype(np.float32),
+            objective=Sizes(),
+            hidden=P["hid"],
+            activation=P["act"],
+            learning_rate=P["lr"],
+            batch_size=min(P["bs"], len(sizes)),
+            steps_per_epoch=P["st"],
+            n_epochs=1,
+        )
+        if groups is not None:
+            groups = np.unique(groups, return_inverse=True)[1]
+        folds = Bags.plan(len(sizes), 1 - 1 / _N_FOLDS, False, seed, groups)
+        entrants = [Entrant(seed + fold, folds.draw(fold)) for fold in range(_N_FOLDS)]
+        recipe = Recipe("noise", ramps=P["ramps"], sparsity=P["sp"])
+        trained = train_with_recipe(task, recipe, entrants, Workers())
+        self._networks = [network.layers for network in trained]
+        logs = np.empty(sizes.shape)
+        for network in trained:
+            logs[network.judged_rows] = network.outputs
+        self._log_range = logs.min(axis=0), logs.max(axis=0)
+        return np.exp(logs)
+
+    def _choose_columns(self, X: Any) -> None:
+        self._fullest = None
+        if sparse.issparse(X):
+            filled = np.bincount(X.indices, minlength=X.shape[1])
+            self._fullest = np.argsort(-filled, kind="stable")[:_SPARSE_COLUMNS]
+        if isinstance(X, list | tuple):
+            X = np.array(
+                X, dtype=object
+            )  # Rows of unequal length stay one-dimensional.
+        shape = getattr(X, "shape", ())
+        self._is_table = len(shape) > 1 and np.prod(shape[1:]) <= _MOST_COLUMNS
+
+    def _columns(self, X: Any, summary: np.ndarray) -> list[Column]:
+        columns = read_columns(summary)
+        if self._fullest is not None:
+            return columns + read_columns(sparse.csr_array(X)[:, self._fullest])
+        return columns + read_columns(X) if self._is_table else columns

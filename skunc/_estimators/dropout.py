@@ -1,0 +1,207 @@
+"""MC dropout: uncertainty from one network and a fixed set of masks."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .._data import checks
+from .._data.bags import Bags
+from .._data.rows import take_rows
+from .._data.training_set import TrainingSet
+from .._engine.chunks import map_chunks
+from .._engine.workers import Workers
+from .._maths.decomposition import Outputs
+from .._members.cloning import new_member
+from .._members.dropout import fit_with_dropout, predict_masked
+from .._members.fitting import Job
+from .base import BaseUncertainty, Target
+from .classification import UncertainClassifier
+from .regression import UncertainRegressor
+
+
+class BaseMCDropout(BaseUncertainty):
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        n_estimators: int = 50,
+        dropout: float = 0.1,
+        max_samples: float | str = "auto",
+        reset_params: bool = True,
+        calibration: str | None = "oob",
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.estimator = estimator
+        self.n_estimators = n_estimators
+        self.dropout = dropout
+        self.max_samples = max_samples
+        self.reset_params = reset_params
+        self.calibration = calibration
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _check_parameters(self, template: Any) -> None:
+        super()._check_parameters(template)
+        checks.require(
+            self, "dropout", checks.is_between(self.dropout, 0, 1), "between 0 and 1"
+        )
+
+    def _plan_bags(self, data: TrainingSet, target: Target, template: Any) -> Bags:
+        share = self.max_samples
+        if share == "auto":
+            share = 4 / 5 if self.calibration else 1.0
+        seed = checks.draw_seed(self.random_state)
+        return Bags.plan(len(data), share, False, seed, data.groups, target.labels)
+
+    def _fit_members(
+        self, template: Any, job: Job, workers: Workers
+    ) -> tuple[list[np.ndarray], list[Outputs]]:
+        member = new_member(template, 0, job.bags.seed, self.reset_params)
+        self.estimator_, self.masks_ = fit_with_dropout(
+            member, replace(job, dropout=self.dropout), workers, self.n_estimators
+        )
+        rows = job.bags.draw(0).left_out
+
+        def predict(chunk: np.ndarray) -> list[np.ndarray]:
+            outputs = self._outputs(take_rows(job.data.X, chunk), variances=True)
+            return [part.swapaxes(0, 1) for part in outputs if part is not None]
+
+        parts = [np.empty((0, self.n_estimators, self._n_columns()))]
+        if len(rows):
+            parts = map_chunks(
+                predict, rows, parts[0].shape[1] * parts[0].shape[2], self.n_jobs
+            )
+        each = [
+            Outputs(*(part[:, n] for part in parts)) for n in range(self.n_estimators)
+        ]
+        return [rows] * self.n_estimators, each
+
+    def _outputs(self, X: Any, variances: bool) -> Outputs:
+        return predict_masked(self.estimator_, self.masks_, X, self._classes())
+
+    def _n_members(self) -> int:
+        return len(self.masks_[0])
+
+    def _fitted_base(self) -> Any:
+        return self.estimator_
+
+
+class MCDropoutRegressor(UncertainRegressor, BaseMCDropout):
+    """Calibrated, decomposed uncertainty from one network trained with dropout.
+
+    Its members are fixed dropout masks, so predictions repeat. It has the
+    prediction methods of :class:`EnsembleRegressor`.
+
+    Parameters
+    ----------
+    estimator : regressor, default=None
+        :class:`NeuralRegressor` (the default), or an ``MLPRegressor`` or a skorch
+        net, bare or ending a Pipeline. It needs no dropout layer: dropout is put
+        on every hidden layer, or before every ``nn.Linear`` but the first.
+    n_estimators : int, default=50
+        The number of masks, at least 2.
+    dropout : float, default=0.1
+        The share of hidden units dropped, in training and in each mask.
+    max_samples : int, float or "auto", default="auto"
+        Rows that the network trains on, as a count or a fraction. The others
+        calibrate it. ``"auto"`` is four fifths, or all with ``calibration=None``.
+    reset_params : bool, default=True
+        Whether to replace the base's seeds and a torch module's weights.
+    calibration : "oob" or None, default="oob"
+        ``"oob"`` learns the noise and calibrates on the rows left out. None gives
+        the textbook decomposition of the masked network's own outputs.
+    n_jobs : int, default=None
+        The number of threads for predicting many rows.
+    random_state : int, RandomState instance or None, default=None
+        Seeds the network, the masks and the rows left out.
+    verbose : int, default=0
+        Whether to show a progress bar.
+
+    Attributes
+    ----------
+    estimator_ : estimator
+        The trained network, which predicts without dropout.
+    masks_ : list of ndarray of shape (n_estimators, n_units)
+        Each member's multipliers, for each layer that has dropout.
+    oob_prediction_ : ndarray of shape (n_rows[, n_targets])
+        The prediction for each row left out, and NaN for the others.
+    n_features_in_ : int
+        The number of columns seen during ``fit``.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if they were all strings.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from skunc import MCDropoutRegressor
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> MCDropoutRegressor(random_state=0).fit(X, y).predict_members(X).shape
+    (50, 442)
+    """
+
+
+class MCDropoutClassifier(UncertainClassifier, BaseMCDropout):
+    """Calibrated class probabilities and their uncertainty from one network.
+
+    It takes the parameters of :class:`MCDropoutRegressor`, for a classifying
+    network, and one more. It has the prediction methods of
+    :class:`EnsembleClassifier`.
+
+    Parameters
+    ----------
+    class_order : sequence, default=None
+        The labels from lowest to highest, for ordinal measures and contiguous
+        sets. It is also taken from an ordered pandas Categorical ``y``.
+
+    Attributes
+    ----------
+    estimator_ : estimator
+        The trained network, which predicts without dropout.
+    masks_ : list of ndarray of shape (n_estimators, n_units)
+        Each member's multipliers, for each layer that has dropout.
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
+    class_order_ : ndarray of shape (n_classes,) or None
+        The labels from lowest to highest, if an order was stated.
+    oob_decision_function_ : ndarray of shape (n_rows, n_classes)
+        The probabilities of each row left out, and NaN for the others.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from skunc import MCDropoutClassifier
+    >>> X, y = load_iris(return_X_y=True)
+    >>> MCDropoutClassifier(random_state=0).fit(X, y).predict(X[:2])
+    array([0, 0])
+    """
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        n_estimators: int = 50,
+        dropout: float = 0.1,
+        max_samples: float | str = "auto",
+        reset_params: bool = True,
+        calibration: str | None = "oob",
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+        class_order: Any = None,
+    ) -> None:
+        super().__init__(
+            estimator,
+            n_estimators=n_estimators,
+            dropout=dropout,
+            max_samples=max_samples,
+            reset_params=reset_params,
+            calibration=calibration,
+            n_jobs=n_jobs,
+            random_state=random_state,
+            verbose=verbose,
+        )
+        self.class_order = class_order

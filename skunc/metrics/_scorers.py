@@ -1,0 +1,62 @@
+"""Scorers for searches and cross-validation, for which greater is better."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from sklearn.base import is_classifier
+from sklearn.metrics import log_loss
+from sklearn.utils.metadata_routing import MetadataRequest
+
+from .._access import predict_dist, predict_interval
+from ._scores import crps, interval_score, negative_log_likelihood
+
+
+@dataclass(frozen=True, repr=False)
+class _Scorer:
+    """An object, as ``make_scorer`` cannot reach a custom method through a Pipeline."""
+
+    name: str
+    loss: Callable[[Any, Any, Any, Any], float]
+    weight_request: bool | str | None = True
+
+    def __call__(
+        self, estimator: Any, X: Any, y_true: Any, sample_weight: Any = None
+    ) -> float:
+        return -self.loss(estimator, X, y_true, sample_weight)
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def set_score_request(self, *, sample_weight: bool | str | None) -> Self:
+        """Return a copy with this request for weights. They are requested by default."""
+        return replace(self, weight_request=sample_weight)
+
+    def get_metadata_routing(self) -> MetadataRequest:
+        request = MetadataRequest(owner=self)
+        request.score.add_request(param="sample_weight", alias=self.weight_request)
+        return request
+
+    def _accept_sample_weight(self) -> bool:
+        # With routing off, a weighted search asks this of each scorer in a dict.
+        return True
+
+
+def _nll(model: Any, X: Any, y: Any, weights: Any) -> float:
+    if is_classifier(model):
+        probabilities = model.predict_proba(X)
+        return log_loss(y, probabilities, labels=model.classes_, sample_weight=weights)
+    return negative_log_likelihood(y, predict_dist(model, X), sample_weight=weights)
+
+
+def _crps(model: Any, X: Any, y: Any, weights: Any) -> float:
+    return crps(y, predict_dist(model, X), sample_weight=weights)
+
+
+def _interval(model: Any, X: Any, y: Any, weights: Any) -> float:
+    return interval_score(y, *predict_interval(model, X), sample_weight=weights)
+
+
+nll_scorer = _Scorer("nll_scorer", _nll)
+crps_scorer = _Scorer("crps_scorer", _crps)
+interval_scorer = _Scorer("interval_scorer", _interval)
