@@ -43,7 +43,7 @@ class ProbabilityCalibration:
         brier = sum_classes((raw - truth) ** 2)
         noise_model, errors = None, np.zeros(len(labels))
         if not models_noise and NoiseModel.can_learn_from(evidence):
-            noise_model = NoiseModel()
+            noise_model = NoiseModel(steady=False)
             relative = noise_model.fit_predict(
                 evidence, _favourite(raw), brier[:, None]
             )

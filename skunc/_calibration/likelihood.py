@@ -27,8 +27,8 @@ def fit_variance(
 ) -> tuple[np.ndarray, Tail]:
     """Fit ``variance = terms @ coefficients + excess``, in units of the mean square.
 
-    The four terms are the noise's shape, a constant, the members' spread and
-    their own posterior variance. The last two get coefficients of at most 1.
+    The terms are two shapes of noise and a constant, then the two epistemic
+    ones, which get coefficients of at most 1 before the total is rescaled.
     ``blur`` is added to the residuals wherever a density is fitted.
     """
     size = effective_size(np.abs(residuals), weights, groups)
@@ -36,29 +36,28 @@ def fit_variance(
     likelihood = _Likelihood((residuals + blur)[sample], weights[sample], size)
     # Rewards for large coefficients, which fade with more rows. On a few dozen they
     # keep the noise near constant, and allow for the error in its estimate.
-    rewards = np.array([0, 1.5, 1, 1]) / size + [0, 0, 1, 1] * np.array(
-        _EPISTEMIC_ALLOWANCE
-    )
+    rewards = np.array([0, 0, 1.5, 1, 1]) / size
+    rewards[3:] += _EPISTEMIC_ALLOWANCE
     sampled_terms, sampled_excess = terms[sample], excess[sample]
 
     def joint(point: np.ndarray) -> tuple[float, np.ndarray]:
-        coefficients = np.exp(point[:4])
+        coefficients = np.exp(point[:5])
         variance = sampled_terms @ coefficients + sampled_excess
-        loss, per_row, tail_slope = likelihood(variance, point[4:])
+        loss, per_row, tail_slope = likelihood(variance, point[5:])
         slope = per_row @ sampled_terms * coefficients - rewards
-        return loss - rewards @ point[:4], np.concatenate([slope, tail_slope])
+        return loss - rewards @ point[:5], np.concatenate([slope, tail_slope])
 
-    bounds = [(-25, 10)] * 2 + [(-25, 0)] * 2 + _TAIL_BOUNDS
+    bounds = [(-25, 10)] * 3 + [(-25, 0)] * 2 + _TAIL_BOUNDS
     point = minimize(
-        joint, [-0.5, -1.5, -0.5, 0, *_USUAL_TAIL], bounds=bounds, **_SEARCH
+        joint, [-1, -1, -1.5, -0.5, 0, *_USUAL_TAIL], bounds=bounds, **_SEARCH
     ).x
-    coefficients = np.exp(point[:4])
+    coefficients = np.exp(point[:5])
     squares = residuals**2 / (terms @ coefficients + excess)
     coefficients *= _rescaling(squares, weights, size)
     variance = sampled_terms @ coefficients + sampled_excess
     shape = minimize(
         lambda shape: likelihood(variance, shape)[::2],
-        point[4:],
+        point[5:],
         bounds=_TAIL_BOUNDS,
         **_SEARCH,
     ).x

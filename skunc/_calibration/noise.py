@@ -8,7 +8,7 @@ from scipy import sparse
 from .._data.bags import Bags
 from .._data.columns import Column, read_columns
 from .._data.encoder import TableEncoder
-from .._data.rows import is_frame, take_rows
+from .._data.rows import take_rows
 from .._engine.stack import Stack
 from .._engine.workers import Workers
 from .._networks.objectives import Sizes
@@ -21,15 +21,19 @@ _LEAST_ROWS = 30
 _MOST_COLUMNS = 1000
 _SPARSE_COLUMNS = 100
 _ROWS_PER_CHUNK = 8192
-P = dict(rb=1, sp=0.15, hid=(16,), act="relu", lr=0.03, bs=128, st=250, ramps=True)
+_ACTIVATION = "relu"
 
 
 class NoiseModel:
     """A few tiny networks on the engine, each of which leaves one fold out.
 
-    They see ``X`` where it is a table, and always a summary of the members'
-    outputs, such as their mean, which is all there is for text or images.
+    They see ``X`` where it is a table, and a summary of the members' outputs,
+    such as their mean, which is all there is for text or images. A summary that is
+    not ``steady`` would pass the members' own noise on, so it is a last resort.
     """
+
+    def __init__(self, steady: bool) -> None:
+        self._steady = steady
 
     @staticmethod
     def can_learn_from(evidence: Evidence) -> bool:
@@ -65,8 +69,8 @@ class NoiseModel:
         cells = np.clip(
             self._encoder.read(self._columns(X, summary)), *self._cell_range
         )
-        inputs = self._encoder.expand(cells, ramps=P["ramps"], dtype=np.float64)
-        logs = Stack(self._networks, P["act"], np.float64).predict(inputs)
+        inputs = self._encoder.expand(cells, ramps=True, dtype=np.float64)
+        logs = Stack(self._networks, _ACTIVATION, np.float64).predict(inputs)
         return np.exp(np.clip(logs.mean(axis=0).T, *self._log_range))
 
     def _fit(
@@ -79,27 +83,29 @@ class NoiseModel:
         seed: int,
     ) -> np.ndarray:
         self._choose_columns(X)
-        self._encoder = TableEncoder(ramp_budget=P["rb"], strict=False)
+        self._encoder = TableEncoder(ramp_budget=1, strict=False)
         cells = self._encoder.fit_read(self._columns(X, summary))
         self._cell_range = np.fmin.reduce(cells), np.fmax.reduce(cells)
         task = Task(
-            inputs=self._encoder.expand(cells, ramps=P["ramps"], dtype=np.float32),
+            inputs=self._encoder.expand(cells, ramps=True, dtype=np.float32),
             n_plain=self._encoder.n_plain,
             targets=sizes.astype(np.float32),
             weights=weights.astype(np.float32),
             objective=Sizes(),
-            hidden=P["hid"],
-            activation=P["act"],
-            learning_rate=P["lr"],
-            batch_size=min(P["bs"], len(sizes)),
-            steps_per_epoch=P["st"],
+            hidden=(16,),
+            activation=_ACTIVATION,
+            learning_rate=0.03,
+            batch_size=min(128, len(sizes)),
+            steps_per_epoch=250,
             n_epochs=1,
         )
         if groups is not None:
             groups = np.unique(groups, return_inverse=True)[1]
         folds = Bags.plan(len(sizes), 1 - 1 / _N_FOLDS, False, seed, groups)
         entrants = [Entrant(seed + fold, folds.draw(fold)) for fold in range(_N_FOLDS)]
-        recipe = Recipe("noise", ramps=P["ramps"], sparsity=P["sp"])
+        # The lasso's rate: more columns and fewer rows offer more to fit by chance.
+        sparsity = 11 * np.sqrt(np.log(max(task.n_plain, 1) + 0.3) / len(sizes))
+        recipe = Recipe("noise", ramps=True, sparsity=min(float(sparsity), 0.5))
         trained = train_with_recipe(task, recipe, entrants, Workers())
         self._networks = [network.layers for network in trained]
         logs = np.empty(sizes.shape)
@@ -121,7 +127,9 @@ class NoiseModel:
         self._is_table = len(shape) > 1 and np.prod(shape[1:]) <= _MOST_COLUMNS
 
     def _columns(self, X: Any, summary: np.ndarray) -> list[Column]:
-        columns = read_columns(summary)
+        table = []
         if self._fullest is not None:
-            return columns + read_columns(sparse.csr_array(X)[:, self._fullest])
-        return columns + read_columns(X) if self._is_table else columns
+            table = read_columns(sparse.csr_array(X)[:, self._fullest])
+        elif self._is_table:
+            table = read_columns(X)
+        return table + read_columns(summary) if self._steady or not table else table

@@ -13,15 +13,17 @@ from .evidence import Evidence, thin
 from .likelihood import fit_variance
 from .noise import NoiseModel
 
+_OWN_NOISE, _LEARNED_NOISE, _CONSTANT, _SPREAD, _POSTERIOR = range(5)
 _TINY_VARIANCE = 1e-200
 
 
 @dataclass(frozen=True)
 class RegressionCalibration:
-    """The variance of a row, as a sum of four terms.
+    """The variance of a row, as a sum of five terms.
 
-    ``coefficients`` is ``(term, target)``, for the noise's shape and a constant,
-    which are aleatoric, then the members' spread and posterior variance.
+    ``coefficients`` is ``(term, target)``, for the members' own noise variance,
+    the noise model's and a constant, which are aleatoric, then for the members'
+    spread and their posterior variance, which are epistemic.
     ``posterior_levels`` is the part of each member's own variance that is noise.
     ``scores`` holds each target's sorted held-out residuals, over their std.
     """
@@ -34,7 +36,7 @@ class RegressionCalibration:
 
     @classmethod
     def textbook(cls, n_targets: int) -> Self:
-        return cls(np.tile([[1.0], [0], [1], [0]], n_targets))
+        return cls(np.tile([[1.0], [0], [0], [1], [0]], n_targets))
 
     @classmethod
     def fit(
@@ -55,29 +57,34 @@ class RegressionCalibration:
         mean = pool.mean(evidence.values)
         residuals = evidence.targets - mean
         spread = pool.variance(evidence.values, mean)
-        # The mean of a few members is noisier than that of all.
-        excess = spread * (1 / pool.counts - 1 / n_members)[:, None]
 
-        terms = np.zeros((4, *mean.shape))
-        terms[1] = 1
-        terms[2] = spread * (1 - 1 / n_members)
+        terms = np.zeros((5, *mean.shape))
+        terms[_CONSTANT] = 1
+        terms[_SPREAD] = spread * (1 - 1 / n_members)
         noise_model = None
-        if evidence.variances is not None and posterior_levels is None:
-            terms[0] = pool.mean(evidence.variances)
-        elif NoiseModel.can_learn_from(evidence):
-            noise_model = NoiseModel()
-            terms[0] = noise_model.fit_predict(evidence, mean, np.abs(residuals)) ** 2
-        if evidence.variances is not None and posterior_levels is not None:
-            doubts = map(_above, evidence.variances, posterior_levels)
-            terms[3] = pool.mean(list(doubts))
+        if NoiseModel.can_learn_from(evidence):
+            noise_model = NoiseModel(
+                steady=spread.mean() < 0.1 * mean.var(axis=0).mean()
+            )
+            sizes = noise_model.fit_predict(evidence, mean, np.abs(residuals))
+            terms[_LEARNED_NOISE] = sizes**2
+        if evidence.variances is not None:
+            if posterior_levels is None:
+                terms[_OWN_NOISE] = pool.mean(evidence.variances)
+            else:
+                doubts = map(_above, evidence.variances, posterior_levels)
+                terms[_POSTERIOR] = pool.mean(list(doubts))
+
+        shape = terms[_LEARNED_NOISE if noise_model else _CONSTANT]
+        excess = _excess(spread, shape, pool.counts[:, None], n_members)
 
         coefficients, tails, scores = [], [], []
         for target, errors in enumerate(residuals.T):
             own_terms, own_excess = terms[..., target].T, excess[:, target]
             unit = np.average(errors**2, weights=weights) + _TINY_VARIANCE
-            units = np.array(
-                [unit / (own_terms[:, 0].mean() or 1), unit, spread_factor, 1]
-            )
+            noise_means = own_terms[:, :_SPREAD].mean(axis=0)
+            noise_units = unit / np.where(noise_means, noise_means, 1)
+            units = np.array([*noise_units, spread_factor, 1])
             fitted, tail = fit_variance(
                 errors / np.sqrt(unit),
                 _blur(errors, evidence.targets[:, target], np.sqrt(unit)),
@@ -98,20 +105,24 @@ class RegressionCalibration:
         self, X: Any, outputs: Outputs, mean: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return the aleatoric and the epistemic variance."""
-        shape, constant, spread, posterior = self.coefficients
+        own, learned, constant, spread, posterior = self.coefficients
         aleatoric = np.zeros_like(mean) + constant
         deviations = outputs.values - mean
         epistemic = np.einsum("mrt,mrt->rt", deviations, deviations)
         epistemic *= spread / len(deviations)
         if self.noise_model is not None:
-            aleatoric += shape * self.noise_model.predict(X, mean) ** 2
+            aleatoric += learned * self.noise_model.predict(X, mean) ** 2
         if outputs.variances is not None:
             if self.posterior_levels is None:
-                aleatoric += shape * outputs.variances.mean(axis=0)
+                aleatoric += own * outputs.variances.mean(axis=0)
             else:
                 doubts = _above(outputs.variances, self.posterior_levels[:, None])
                 epistemic += posterior * doubts.mean(axis=0)
         return aleatoric, epistemic
+
+    @property
+    def spread_scale(self) -> np.ndarray:
+        return self.coefficients[_SPREAD]
 
     def distribution(self, mean: np.ndarray, total: np.ndarray) -> Any:
         total = np.maximum(total, _TINY_VARIANCE)
@@ -135,12 +146,25 @@ class RegressionCalibration:
         coefficients = self.coefficients.copy()
         # Where raw members agree exactly, no factor could make room for an error.
         missing = 0.1 * (total == 0).any(axis=0) * np.mean(residuals**2, axis=0)
-        coefficients[1] += missing
+        coefficients[_CONSTANT] += missing
         z = residuals / np.sqrt(np.maximum(total + missing, _TINY_VARIANCE))
         factor = np.mean(z**2, axis=0)
         factor[factor == 0] = 1
         scores = list(np.sort(z / np.sqrt(factor), axis=0).T)
         return replace(self, coefficients=coefficients * factor, scores=scores)
+
+
+def _excess(
+    spread: np.ndarray, shape: np.ndarray, counts: np.ndarray, n_members: int
+) -> np.ndarray:
+    """Estimate how much noisier the mean of a few members is than that of all.
+
+    The spread of so few is erratic, so it is shrunk towards what is usual for the
+    row's noise, which counts as two more members.
+    """
+    usual = shape * (spread / shape).mean(axis=0)
+    steadied = ((counts - 1) * spread + 2 * usual) / (counts + 1)
+    return steadied * (1 / counts - 1 / n_members)
 
 
 def _above(variances: np.ndarray, level: np.ndarray) -> np.ndarray:

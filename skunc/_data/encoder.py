@@ -12,7 +12,7 @@ _MOST_LEVELS = 200
 _MOST_RAMPS = 1000
 _MOST_RAMP_CELLS = 250_000_000
 _N_STAND_INS = 64
-_ROWS_PER_BLOCK = 2048
+_ROWS_PER_BLOCK = 512
 _DAYS_PER_CYCLE = (1, 7, 365.2425)
 
 
@@ -57,9 +57,9 @@ class TableEncoder:
     def n_plain(self) -> int:
         return len(self._numbers) + len(self._flag_source)
 
-    @property
-    def n_ramps(self) -> int:
-        return len(self._ramp_source)
+    def numbers_in(self, inputs: np.ndarray) -> np.ndarray:
+        """View the standardised numbers among expanded rows."""
+        return inputs[:, -1 - self.n_plain :][:, : len(self._numbers)]
 
     def read(self, columns: list[Column]) -> np.ndarray:
         """Return numbers, then category codes, with NaN for what is missing or new."""
@@ -83,7 +83,7 @@ class TableEncoder:
         return np.where(self.unforeseen(cells), stand_ins, cells)
 
     def expand(self, cells: np.ndarray, ramps: bool, dtype: type) -> np.ndarray:
-        n_ramps = self.n_ramps if ramps else 0
+        n_ramps = len(self._ramp_source) if ramps else 0
         inputs: np.ndarray = np.ones((len(cells), n_ramps + self.n_plain + 1), dtype)
         for start in range(0, len(cells), _ROWS_PER_BLOCK):
             rows = slice(start, start + _ROWS_PER_BLOCK)
@@ -169,7 +169,7 @@ class TableEncoder:
     def _fit_ramps(self, present: list[np.ndarray], n_rows: int) -> None:
         n_numbers = max(1, len(self._numbers))
         n_bins = min(
-            np.clip(self.ramp_budget // n_numbers, 12, 32) if self.ramp_budget else 0,
+            np.clip(self.ramp_budget // n_numbers, 12, 32),
             min(_MOST_RAMPS, _MOST_RAMP_CELLS // n_rows) // n_numbers,
             n_rows // 15,
         )

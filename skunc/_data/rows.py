@@ -56,22 +56,29 @@ def fingerprint(*values: Any) -> str:
 
 
 def _contents(value: Any) -> Any:
-    if is_frame(value) and not hasattr(value, "num_rows"):
-        return [_contents(column) for column in _columns(value)]
+    if is_frame(value):
+        return [_contents(column) for _, column in named_columns(value)]
     if sparse.issparse(value):
         return [value.data, value.indices, value.indptr]
-    if value is None or not hasattr(value, "__array__"):
+    if not hasattr(value, "__array__"):
         return value
     array = np.asarray(value, order="C")
-    if array.dtype == object:
-        return pd.util.hash_array(array.ravel(), categorize=False)
-    return array
+    if array.dtype != object:
+        return array
+    try:
+        codes, distinct = pd.factorize(array.ravel())
+    except TypeError:
+        return array.tolist()  # The cells hold lists or the like.
+    return [codes, repr(distinct.tolist())]
 
 
-def _columns(frame: Any) -> list[Any]:
+def named_columns(frame: Any) -> list[tuple[Any, Any]]:
+    """List the columns of a pandas, polars or Arrow table."""
     if isinstance(frame, pd.DataFrame):
-        return [column for _, column in frame.items()]
-    return [frame[name] for name in frame.columns]
+        return list(frame.items())
+    return [
+        (name, frame[name]) for name in getattr(frame, "column_names", frame.columns)
+    ]
 
 
 def places_by(keys: Iterable[Any]) -> dict[Any, list[int]]:

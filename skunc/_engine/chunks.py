@@ -11,8 +11,8 @@ from sklearn.utils.parallel import Parallel, delayed
 from .._data.rows import count_rows, take_rows
 from .workers import limit_threads
 
-_MOST_ROWS = 8192
-_MOST_VALUES = 2**21
+_MOST_ROWS = 4096
+_MOST_VALUES = 2**19
 
 
 def map_chunks(

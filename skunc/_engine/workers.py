@@ -4,11 +4,13 @@ import signal
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from typing import Any
 
 from joblib import cpu_count, effective_n_jobs
+from joblib.parallel import get_active_backend
 from sklearn.utils import gen_even_slices
 from sklearn.utils.parallel import Parallel, delayed
 from threadpoolctl import ThreadpoolController
@@ -50,12 +52,14 @@ class Workers:
                 for group in groups:
                     results += task(group, self._advance)
                 return results
-            for done, caught in Parallel(self._n_jobs, return_as="generator")(
-                delayed(_run_in_worker)(task, group, threads) for group in groups
-            ):
-                results += done
-                self._advance(len(done))
-                _warn_again(caught)
+            calls = (delayed(_run_in_worker)(task, group, threads) for group in groups)
+            with _lost_tasks_reported():
+                for done, caught in Parallel(self._n_jobs, return_as="generator")(
+                    calls
+                ):
+                    results += done
+                    self._advance(len(done))
+                    _warn_again(caught)
         return results
 
     def expect(self, n_members: int) -> None:
@@ -90,6 +94,34 @@ def _run_in_worker(
 ) -> tuple[list[Any], list[tuple]]:
     with warnings.catch_warnings(record=True) as caught, limit_threads(threads):
         return task(group, lambda members: None), _distinct(caught)
+
+
+@contextmanager
+def _lost_tasks_reported() -> Iterator[None]:
+    """Raise when dask gives up on a task that keeps killing its workers.
+
+    joblib's dask backend drops that error, and would wait for the task forever.
+    """
+    backend, _ = get_active_backend()
+    if type(backend).__name__ != "DaskDistributedBackend":
+        yield
+        return
+    submit = backend.submit
+
+    def submit_and_watch(task: Any, callback: Callable[[Any], None]) -> Future:
+        def report(future: Future) -> None:
+            if error := future.exception():
+                callback(error)
+
+        future = submit(task, callback)
+        future.add_done_callback(report)
+        return future
+
+    backend.submit = submit_and_watch
+    try:
+        yield
+    finally:
+        backend.submit = submit
 
 
 def _distinct(caught: list[warnings.WarningMessage]) -> list[tuple]:

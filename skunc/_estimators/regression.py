@@ -145,7 +145,7 @@ class UncertainRegressor(RegressorMixin, BaseUncertainty):
     @property
     def epistemic_scale_(self) -> Any:
         """The factor from the members' variance to epistemic, for each target."""
-        return self.calibration_.coefficients[2].reshape(self.target_shape_)[()]
+        return self.calibration_.spread_scale.reshape(self.target_shape_)[()]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

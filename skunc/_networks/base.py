@@ -11,7 +11,7 @@ from .._data import checks
 from .._data.bags import Bag, Bags
 from .._data.columns import read_columns
 from .._data.encoder import TableEncoder
-from .._data.rows import count_rows, places_by
+from .._data.rows import places_by
 from .._data.training_set import TrainingSet
 from .._engine.activations import ACTIVATIONS
 from .._engine.chunks import map_chunks
@@ -21,6 +21,8 @@ from .._maths.decomposition import Outputs
 from .objectives import Objective
 from .selection import Trained, train_with_best_recipe, train_with_recipe
 from .training import Entrant, Recipe, Task
+
+_ODD_ROWS_PER_BLOCK = 256
 
 
 class BaseNetwork(BaseEstimator):
@@ -126,7 +128,12 @@ class BaseNetwork(BaseEstimator):
     def _encode_targets(self, y: Any, resuming: bool) -> np.ndarray:
         raise NotImplementedError
 
-    def _read_outputs(self, outputs: np.ndarray, networks: Sequence[Any]) -> Outputs:
+    def _finish(self, networks: Sequence[Any], task: Task) -> None:
+        """Add any fitted state that needs all the networks that trained together."""
+
+    def _read_outputs(
+        self, networks: Sequence[Any], outputs: np.ndarray, numbers: np.ndarray
+    ) -> Outputs:
         """Turn the engine's ``(member, output, row)`` into predictions."""
         raise NotImplementedError
 
@@ -227,26 +234,37 @@ def fit_networks(
         network._enter(task, data, bag, resuming)
         for network, bag in zip(networks, bags, strict=True)
     ]
+    for network, trained in zip(
+        networks, _train(networks, task, entrants, workers, dropout), strict=True
+    ):
+        network._adopt(trained)
+    first._finish(networks, task)
+
+
+def _train(
+    networks: Sequence[BaseNetwork],
+    task: Task,
+    entrants: list[Entrant],
+    workers: Workers,
+    dropout: float,
+) -> list[Trained]:
+    first, resuming = networks[0], entrants[0].layers is not None
     recipes = {
         recipe.name: recipe._replace(dropout=dropout or recipe.dropout)
         for recipe in first._recipes
     }
     if first.recipe == "auto" and first.early_stopping and not resuming:
-        results = train_with_best_recipe(
-            task, list(recipes.values()), entrants, workers
-        )
-        for network, trained in zip(networks, results, strict=True):
-            network._adopt(trained)
-        return
+        return train_with_best_recipe(task, list(recipes.values()), entrants, workers)
     chosen = "smooth" if first.recipe == "auto" else first.recipe
     names = [network.recipe_ if resuming else chosen for network in networks]
+    trained: dict[int, Trained] = {}
     for name, places in places_by(names).items():
         group = [entrants[place] for place in places]
         results = train_with_recipe(
             task, recipes[name], group, workers, first.early_stopping
         )
-        for place, trained in zip(places, results, strict=True):
-            networks[place]._adopt(trained)
+        trained.update(zip(places, results, strict=True))
+    return [trained[place] for place in range(len(networks))]
 
 
 def predict_networks(
@@ -256,14 +274,6 @@ def predict_networks(
 
     The work is in float64, where a row's rounding does not depend on its batch.
     """
-    n_outputs = len(networks[0].layers_[-1])
-    outputs = np.empty((len(networks), n_outputs, count_rows(X)))
-    for places in places_by([id(network.encoder_) for network in networks]).values():
-        outputs[places] = _run([networks[place] for place in places], X, masks)
-    return networks[0]._read_outputs(outputs, networks)
-
-
-def _run(networks: Sequence[BaseNetwork], X: Any, masks: Layers | None) -> np.ndarray:
     encoder = networks[0].encoder_
     cells = encoder.read(read_columns(X))
     ramps = any(n.layers_[0].shape[1] > encoder.n_plain + 1 for n in networks)
@@ -276,14 +286,14 @@ def _run(networks: Sequence[BaseNetwork], X: Any, masks: Layers | None) -> np.nd
             [networks[place].layers_ for place in places], activation, np.float64
         )
         results = stack.predict(inputs[:, -width:], masks)
-        if len(odd_rows):
+        # Each member makes its own guess at a value unlike any in training.
+        for start in range(0, len(odd_rows), _ODD_ROWS_PER_BLOCK):
+            rows = odd_rows[start : start + _ODD_ROWS_PER_BLOCK]
             guesses = [
-                encoder.with_stand_ins(cells[odd_rows], networks[place].seed_)
-                for place in places
+                encoder.with_stand_ins(cells[rows], networks[p].seed_) for p in places
             ]
-            own_inputs = np.stack(
-                [encoder.expand(g, ramps, np.float64) for g in guesses]
-            )
-            results[..., odd_rows] = stack.predict(own_inputs[..., -width:], masks)
+            own_inputs = encoder.expand(np.concatenate(guesses), ramps, np.float64)
+            own_inputs = own_inputs.reshape(len(places), len(rows), -1)
+            results[..., rows] = stack.predict(own_inputs[..., -width:], masks)
         outputs[places] = results
-    return outputs
+    return networks[0]._read_outputs(networks, outputs, encoder.numbers_in(inputs))

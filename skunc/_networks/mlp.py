@@ -7,7 +7,6 @@ Random draws, updates and stopping rules follow ``MLPRegressor.fit`` and
 import warnings
 from collections.abc import Callable, Sequence
 from itertools import pairwise
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from sklearn.model_selection import train_test_split
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.utils import check_array, check_random_state
 
+from .._data.checks import is_between, is_count
 from .._data.rows import take_rows
 from .._engine.dropout import TrainingMasks
 from .._engine.losses import log_loss, squared_error
@@ -41,15 +41,12 @@ def engine_can_fit(mlp: Any) -> bool:
         and mlp.solver == "adam"
         and not mlp.verbose
         and not hasattr(mlp, "coefs_")
-        and _is_count(mlp.max_iter)
-        and (mlp.batch_size == "auto" or _is_count(mlp.batch_size))
-        and isinstance(mlp.validation_fraction, float)
-        and 0 < mlp.validation_fraction < 1
+        and is_count(mlp.max_iter)
+        and (mlp.batch_size == "auto" or is_count(mlp.batch_size))
+        and is_between(mlp.validation_fraction, 0, 1)
+        and (is_count(mlp.n_iter_no_change) or mlp.n_iter_no_change == np.inf)
+        and (mlp.tol == 0 or is_between(mlp.tol, 0, np.inf))
     )
-
-
-def _is_count(value: Any) -> bool:
-    return isinstance(value, Integral) and int(value) > 0
 
 
 def batch_size_of(mlp: Any, n_rows: int) -> int:
@@ -93,7 +90,7 @@ class MLPRun:
         self._stalled_epochs = 0
 
     def _prime(self, X: Any, y: np.ndarray) -> np.ndarray:
-        """Fit on a few rows for one epoch, and return the targets as columns.
+        """Fit briefly on a few rows, and return the targets as columns.
 
         This has scikit-learn check the parameters and set up its private state.
         """
@@ -108,15 +105,16 @@ class MLPRun:
             rows, targets = np.zeros(1, int), y.reshape(len(y), -1)
         rows = np.tile(rows, 4)
         brief = {
-            "max_iter": 1,
+            "max_iter": 5,
+            "tol": 1e30,  # It stops by itself, with no warning.
+            "n_iter_no_change": 1,
             "batch_size": "auto",
             "validation_fraction": 0.5,
             "random_state": 0,
         }
         settings = {name: getattr(mlp, name) for name in brief}
         vars(mlp).update(brief)
-        with warnings.catch_warnings(action="ignore"):
-            mlp.fit(take_rows(X, rows), y[rows])
+        mlp.fit(take_rows(X, rows), y[rows])
         vars(mlp).update(settings)
         return targets
 

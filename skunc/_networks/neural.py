@@ -13,8 +13,9 @@ from .._engine.losses import softmax, variance_from
 from .._maths.decomposition import Outputs
 from .base import BaseNetwork
 from .objectives import Classes, MeanAndVariance
+from .prior import Voids, draw_slopes
 from .selection import Trained
-from .training import Recipe
+from .training import Recipe, Task
 
 
 class NeuralRegressor(RegressorMixin, BaseNetwork):
@@ -124,8 +125,21 @@ class NeuralRegressor(RegressorMixin, BaseNetwork):
         logs = trained.outputs[:, len(self.target_mean_) :]
         self.noise_range_ = np.array([logs.min(axis=0), logs.max(axis=0) + 0.5])
 
-    def _read_outputs(self, outputs: np.ndarray, networks: Sequence[Any]) -> Outputs:
+    def _finish(self, networks: Sequence[Any], task: Task) -> None:
+        numbers = self.encoder_.numbers_in(task.inputs)
+        voids = Voids.find(numbers)
+        shape = len(networks), numbers.shape[1], task.targets.shape[1]
+        for network, slopes in zip(
+            networks, draw_slopes(self.seed_, *shape), strict=True
+        ):
+            network.voids_, network.void_slopes_ = voids, slopes
+
+    def _read_outputs(
+        self, networks: Sequence[Any], outputs: np.ndarray, numbers: np.ndarray
+    ) -> Outputs:
         means, logs = np.split(outputs.swapaxes(1, 2), 2, axis=2)
+        slopes = np.array([network.void_slopes_ for network in networks])
+        means = means + networks[0].voids_.distances(numbers) @ slopes
         ranges = np.array([network.noise_range_ for network in networks])
         variances = variance_from(np.clip(logs, ranges[:, :1], ranges[:, 1:]))
         scale = self.target_scale_
@@ -226,5 +240,7 @@ class NeuralClassifier(ClassifierMixin, BaseNetwork):
             self.classes_, codes = encode_labels(y)
         return codes[:, None] == np.arange(len(self.classes_))
 
-    def _read_outputs(self, outputs: np.ndarray, networks: Sequence[Any]) -> Outputs:
+    def _read_outputs(
+        self, networks: Sequence[Any], outputs: np.ndarray, numbers: np.ndarray
+    ) -> Outputs:
         return Outputs(softmax(outputs).swapaxes(1, 2))

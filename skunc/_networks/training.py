@@ -162,7 +162,7 @@ def _draw_layers(
 
 
 def _make_optimiser(stack: Stack, recipe: Recipe, n_rows: int) -> Adam:
-    settings = (0.9, 0.99, 1e-6)
+    settings = (0.9, 0.99, 1e-4)
     if not recipe.rotate:
         return Adam(stack, *settings)
     # Whitening the inputs of a small table only helps it to fit the noise.

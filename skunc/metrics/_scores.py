@@ -49,13 +49,14 @@ def crps(
     parameters are those of :func:`negative_log_likelihood`.
     """
     y = _targets_for(y_true, dist)
-    nodes, node_weights = np.polynomial.legendre.leggauss(32)
-    # The loss has a kink at the level of y, so integrate each side of it. Cubing
-    # the nodes crowds them towards the ends, where the quantiles diverge.
-    roots = (nodes + 1) / 2
+    nodes, node_weights = np.polynomial.legendre.leggauss(40)
+    # The loss has a kink at the level of y, so integrate each side of it. The
+    # substitution crowds the nodes towards the ends, where quantiles diverge.
+    u = (nodes + 1) / 2
+    shares, slopes = u**3 * (10 - 15 * u + 6 * u**2), 30 * (u - u**2) ** 2
     below, above = np.maximum(dist.cdf(y), 1e-200), np.maximum(dist.sf(y), 1e-200)
     scores = np.zeros(y.shape)
-    for share, weight in zip(roots**3, 3 * roots**2 * node_weights, strict=True):
+    for share, weight in zip(shares, slopes * node_weights, strict=True):
         under = below**2 * (y - dist.ppf(below * share))
         over = above**2 * (dist.isf(above * share) - y)
         scores += weight * share * (under + over)

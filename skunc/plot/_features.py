@@ -1,0 +1,295 @@
+"""Displays of predictions and their uncertainty over one or two features."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._access import predict_interval, predict_uncertainty
+from .._maths.decomposition import Uncertainty
+from ._display import ALEATORIC_COLOR, EPISTEMIC_COLOR, Display, flat
+from ._grid import Feature, Limits, vary
+
+
+class PredictionBandDisplay(Display):
+    """A regressor's prediction and its intervals along one feature.
+
+    Create it with :meth:`from_estimator` or :meth:`from_predictions`.
+
+    Attributes
+    ----------
+    line_ : matplotlib Line2D
+        The prediction.
+    bands_ : list of matplotlib collections
+        The intervals.
+    """
+
+    def __init__(
+        self,
+        x: ArrayLike,
+        y_pred: ArrayLike,
+        intervals: Mapping[float, Any],
+        points: tuple[ArrayLike, ArrayLike] | None = None,
+        xlabel: str = "x",
+    ) -> None:
+        self.x, self.y_pred, self.intervals = flat(x), flat(y_pred), intervals
+        self.points, self.xlabel = points, xlabel
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        X: Any,
+        y: ArrayLike | None = None,
+        *,
+        feature: Feature = 0,
+        limits: Limits = None,
+        coverage: float | Sequence[float] = (0.5, 0.9),
+        ax: Any = None,
+    ) -> Self:
+        """Plot along a feature, with the others at their median or commonest value.
+
+        Parameters
+        ----------
+        estimator : estimator
+            A fitted skunc regressor, bare or within Pipelines and searches.
+        X : table of shape (n_rows, n_features)
+            The rows that give the range and the typical values.
+        y : array-like of shape (n_rows,), default=None
+            Targets to draw as points.
+        feature : int or str, default=0
+            The position or name of a numeric column.
+        limits : (float, float), default=None
+            The range to plot. By default, that of ``X``.
+        coverage : float or sequence of float, default=(0.5, 0.9)
+            The coverage of each band.
+        ax : matplotlib Axes, default=None
+            Where to draw.
+        """
+        rows, (axis,) = vary(X, [feature], [limits], resolution=300)
+        levels = np.atleast_1d(coverage).tolist()
+        intervals = {
+            level: predict_interval(estimator, rows, level) for level in levels
+        }
+        points = None if y is None else (axis.observed, y)
+        return cls(
+            axis.grid, estimator.predict(rows), intervals, points, axis.name
+        ).plot(ax)
+
+    @classmethod
+    def from_predictions(
+        cls,
+        x: ArrayLike,
+        y_pred: ArrayLike,
+        intervals: Mapping[float, Any],
+        *,
+        y_true: ArrayLike | None = None,
+        ax: Any = None,
+    ) -> Self:
+        """Plot predictions that are already made.
+
+        Parameters
+        ----------
+        x, y_pred : array-like of shape (n_rows,)
+            The feature, in any order, and the prediction.
+        intervals : dict
+            ``(lower, upper)`` for each coverage.
+        y_true : array-like of shape (n_rows,), default=None
+            Targets to draw as points.
+        ax : matplotlib Axes, default=None
+            Where to draw.
+        """
+        return cls(x, y_pred, intervals, None if y_true is None else (x, y_true)).plot(
+            ax
+        )
+
+    def _draw(self, ax: Any) -> None:
+        order = np.argsort(self.x)
+        if self.points is not None:
+            ax.scatter(
+                *map(flat, self.points),
+                s=6,
+                color="0.3",
+                alpha=0.5,
+                linewidth=0,
+                zorder=2,
+            )
+        self.bands_ = [
+            ax.fill_between(
+                self.x[order],
+                *(flat(end)[order] for end in self.intervals[level]),
+                color=ALEATORIC_COLOR,
+                alpha=min(0.6, 0.18 + 0.12 * rank),
+                linewidth=0,
+                label=f"{100 * level:g}% interval",
+            )
+            for rank, level in enumerate(sorted(self.intervals, reverse=True))
+        ]
+        (self.line_,) = ax.plot(
+            self.x[order], self.y_pred[order], color="navy", label="prediction"
+        )
+        ax.set(xlabel=self.xlabel, ylabel="y")
+        ax.legend()
+
+
+class DecompositionDisplay(Display):
+    """Aleatoric and epistemic uncertainty along one feature, stacked to the total.
+
+    Create it with :meth:`from_estimator` or :meth:`from_predictions`.
+
+    Attributes
+    ----------
+    areas_ : list of matplotlib collections
+        The aleatoric and the epistemic area.
+    """
+
+    def __init__(
+        self, x: ArrayLike, uncertainty: Uncertainty, xlabel: str = "x"
+    ) -> None:
+        self.x, self.xlabel = flat(x), xlabel
+        self.uncertainty = Uncertainty(*map(flat, uncertainty))
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        X: Any,
+        *,
+        feature: Feature = 0,
+        limits: Limits = None,
+        measure: str | None = None,
+        ax: Any = None,
+    ) -> Self:
+        """Plot along a feature, for a regressor or a classifier.
+
+        ``measure`` is as for :func:`skunc.predict_uncertainty`, and the other
+        parameters as for :meth:`PredictionBandDisplay.from_estimator`.
+        """
+        rows, (axis,) = vary(X, [feature], [limits], resolution=300)
+        return cls(
+            axis.grid, predict_uncertainty(estimator, rows, measure), axis.name
+        ).plot(ax)
+
+    @classmethod
+    def from_predictions(
+        cls, x: ArrayLike, uncertainty: Uncertainty, *, ax: Any = None
+    ) -> Self:
+        """Plot the result of ``predict_uncertainty`` against ``x``, in any order."""
+        return cls(x, uncertainty).plot(ax)
+
+    def _draw(self, ax: Any) -> None:
+        order = np.argsort(self.x)
+        self.areas_ = ax.stackplot(
+            self.x[order],
+            [part[order] for part in self.uncertainty[1:]],
+            labels=Uncertainty._fields[1:],
+            colors=[ALEATORIC_COLOR, EPISTEMIC_COLOR],
+            alpha=0.8,
+        )
+        ax.set(xlabel=self.xlabel, ylabel="uncertainty")
+        ax.legend()
+
+
+class UncertaintyMapDisplay(Display):
+    """One part of a classifier's uncertainty over two features.
+
+    Create it with :meth:`from_estimator` or :meth:`from_predictions`.
+
+    Attributes
+    ----------
+    surface_ : matplotlib QuadMesh
+        The map.
+    """
+
+    def __init__(
+        self,
+        xx0: ArrayLike,
+        xx1: ArrayLike,
+        uncertainty: Uncertainty,
+        part: str,
+        points: tuple[ArrayLike, ArrayLike, ArrayLike] | None = None,
+        labels: tuple[str, str] = ("x0", "x1"),
+    ) -> None:
+        if part not in Uncertainty._fields:
+            raise ValueError(
+                f"part must be one of {Uncertainty._fields}; got {part!r}."
+            )
+        self.xx0, self.xx1, self.part = xx0, xx1, part
+        self.values = flat(getattr(uncertainty, part)).reshape(np.shape(xx0))
+        self.points, self.labels = points, labels
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        X: Any,
+        y: ArrayLike | None = None,
+        *,
+        features: tuple[Feature, Feature] = (0, 1),
+        limits: tuple[Limits, Limits] = (None, None),
+        part: str = "total",
+        measure: str | None = None,
+        ax: Any = None,
+    ) -> Self:
+        """Map two features, with the others at their median or commonest value.
+
+        Parameters
+        ----------
+        estimator : estimator
+            A fitted skunc estimator, bare or within Pipelines and searches.
+        X : table of shape (n_rows, n_features)
+            The rows that give the ranges and the typical values.
+        y : array-like of shape (n_rows,), default=None
+            Labels, to draw the rows as coloured points.
+        features : pair of int or str, default=(0, 1)
+            The positions or names of two numeric columns.
+        limits : pair of (float, float), default=(None, None)
+            The range of each. By default, that of ``X``.
+        part : {"total", "aleatoric", "epistemic"}, default="total"
+            What to map.
+        measure : str, default=None
+            As for :func:`skunc.predict_uncertainty`.
+        ax : matplotlib Axes, default=None
+            Where to draw.
+        """
+        rows, (first, second) = vary(X, features, limits, resolution=100)
+        xx0, xx1 = np.meshgrid(first.grid, second.grid)
+        uncertainty = predict_uncertainty(estimator, rows, measure)
+        points = None if y is None else (first.observed, second.observed, y)
+        return cls(xx0, xx1, uncertainty, part, points, (first.name, second.name)).plot(
+            ax
+        )
+
+    @classmethod
+    def from_predictions(
+        cls,
+        xx0: ArrayLike,
+        xx1: ArrayLike,
+        uncertainty: Uncertainty,
+        *,
+        part: str = "total",
+        ax: Any = None,
+    ) -> Self:
+        """Map ``part`` of the uncertainty of a ``numpy.meshgrid``'s flattened points."""
+        return cls(xx0, xx1, uncertainty, part).plot(ax)
+
+    def _draw(self, ax: Any) -> None:
+        self.surface_ = ax.pcolormesh(
+            self.xx0, self.xx1, self.values, cmap="Greys", vmin=0
+        )
+        ax.figure.colorbar(self.surface_, ax=ax, label=f"{self.part} uncertainty")
+        if self.points is not None:
+            first, second, labels = map(flat, self.points)
+            for label in np.unique(labels):
+                rows = labels == label
+                ax.scatter(
+                    first[rows],
+                    second[rows],
+                    s=12,
+                    edgecolor="w",
+                    linewidth=0.3,
+                    label=str(label),
+                )
+            ax.legend(title="class")
+        ax.set(xlabel=self.labels[0], ylabel=self.labels[1])
