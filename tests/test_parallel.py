@@ -1,0 +1,167 @@
+"""Workers, clusters, progress and memory."""
+
+import multiprocessing
+import os
+import tracemalloc
+import warnings
+
+import joblib
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.linear_model import Lasso, Ridge
+from sklearn.neural_network import MLPRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.tree import DecisionTreeClassifier
+from threadpoolctl import threadpool_info
+
+from skunc import (
+    EnsembleClassifier,
+    EnsembleRegressor,
+    NeuralClassifier,
+    NeuralRegressor,
+)
+
+MODELS = {
+    "network": EnsembleRegressor(NeuralRegressor(max_iter=20)),
+    "network classifier": EnsembleClassifier(NeuralClassifier(max_iter=20)),
+    "mlp": EnsembleRegressor(
+        make_pipeline(StandardScaler(), MLPRegressor(tol=0.1, random_state=42))
+    ),
+    "tree": EnsembleClassifier(DecisionTreeClassifier(max_features=1)),
+}
+
+
+def uncertainty(name, X, y, n_jobs):
+    model = clone(MODELS[name]).set_params(n_jobs=n_jobs, random_state=0)
+    return model.fit(X, np.round(y / 3)).predict_uncertainty(np.tile(X, (30, 1)))
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_results_do_not_depend_on_the_workers(name, linear):
+    alone = uncertainty(name, *linear, None)
+    assert_array_equal(uncertainty(name, *linear, 2), alone)
+    with joblib.parallel_config("threading"):
+        assert_array_equal(uncertainty(name, *linear, 3), alone)
+    assert_allclose(alone.total[:300], alone.total[-300:])
+
+
+@pytest.mark.parametrize("n_jobs", [None, 2])
+@pytest.mark.parametrize(
+    "base", [MLPRegressor(max_iter=1), Lasso(1e-6, max_iter=1)], ids=["mlp", "lasso"]
+)
+def test_a_warning_from_every_member_is_shown_once(base, n_jobs, linear):
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        EnsembleRegressor(base, n_jobs=n_jobs, random_state=0).fit(*linear)
+    assert [warning.category for warning in caught] == [ConvergenceWarning]
+
+
+@pytest.mark.parametrize("n_jobs", [None, 2])
+@pytest.mark.parametrize(
+    ("name", "count"), [("network", 12), ("mlp", 10), ("tree", 10)]
+)
+def test_progress_bar_runs_to_the_end(name, count, n_jobs, linear, capsys):
+    clone(MODELS[name]).set_params(verbose=1, n_jobs=n_jobs).fit(
+        linear[0], linear[1] > 0
+    )
+    assert f"{count}.0/{count} members" in capsys.readouterr().err
+
+
+class Reporter(Ridge):
+    def fit(self, X, y):
+        self.process_ = os.getpid()
+        self.threads_ = max(
+            pool["num_threads"]
+            for pool in threadpool_info()
+            if pool["user_api"] == "blas"
+        )
+        return super().fit(X, y)
+
+
+@pytest.mark.parametrize("backend", ["loky", "threading"])
+def test_workers_share_the_cores(backend, linear):
+    before = threadpool_info()
+    with joblib.parallel_config(backend):
+        model = EnsembleRegressor(Reporter(), n_jobs=2).fit(*linear)
+    assert max(member.threads_ for member in model.estimators_) <= max(
+        1, joblib.cpu_count() // 2
+    )
+    assert threadpool_info() == before
+
+
+def test_memory_does_not_grow_with_members_times_rows(random):
+    X = random.normal(size=(100_000, 10))
+    y = X[:, 0] + random.normal(size=len(X))
+    model = EnsembleRegressor(Ridge(), n_estimators=50, random_state=0).fit(X, y)
+    tracemalloc.start()
+    total = model.predict_uncertainty(X).total
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2 * X.nbytes
+    assert total.mean() == pytest.approx(1, abs=0.05)
+
+
+@pytest.fixture
+def cluster(monkeypatch):
+    distributed = pytest.importorskip("distributed")
+    monkeypatch.setenv("PYTHONPATH", os.path.dirname(__file__))
+    with (
+        distributed.LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",
+            scheduler_kwargs={"allowed_failures": 1},
+        ) as local,
+        distributed.Client(local) as client,
+        joblib.parallel_config("dask"),
+    ):
+        yield client
+
+
+class Mortal(Ridge):
+    """Kills its worker: once if it can leave a marker file, and always otherwise."""
+
+    def __init__(self, marker=None):
+        super().__init__()
+        self.marker = marker
+
+    def fit(self, X, y):
+        assert multiprocessing.parent_process() is not None
+        if self.marker is None:
+            os._exit(1)
+        if not self.marker.exists():
+            self.marker.touch()
+            os._exit(1)
+        return super().fit(X, y)
+
+
+@pytest.mark.filterwarnings("default")
+def test_a_dask_cluster_gives_the_same_results_even_if_a_worker_dies(
+    cluster, linear, tmp_path
+):
+    X, y = linear
+    for name in MODELS:
+        assert_array_equal(uncertainty(name, X, y, -1), uncertainty(name, X, y, 1))
+    members = EnsembleRegressor(Reporter(), n_jobs=-1).fit(X, y).estimators_
+    assert os.getpid() not in {member.process_ for member in members}
+    assert {member.threads_ for member in members} == {1}
+
+    survivor = EnsembleRegressor(
+        Mortal(tmp_path / "died"), n_jobs=-1, random_state=0
+    ).fit(X, y)
+    assert (tmp_path / "died").exists()
+    assert_allclose(
+        survivor.predict(X),
+        EnsembleRegressor(Ridge(), n_jobs=1, random_state=0).fit(X, y).predict(X),
+    )
+
+    cluster.wait_for_workers(2, timeout=60)
+    doomed = EnsembleRegressor(Mortal(), n_estimators=2, n_jobs=-1)
+    with pytest.raises(pytest.importorskip("distributed").KilledWorker):
+        doomed.fit(X, y)
+    with pytest.raises(NotFittedError):
+        doomed.predict(X)
