@@ -5,6 +5,7 @@ the least of a few runs. Ratios above 1 favour skunc.
 """
 
 import argparse
+import os
 import pickle
 import subprocess
 import sys
@@ -328,6 +329,7 @@ def main():
     if unknown := set(options.parts) - set(parts):
         parser.error(f"unknown parts: {sorted(unknown)}")
     warnings.simplefilter("ignore")
+    os.environ["PYTHONWARNINGS"] = "ignore"  # For the peers' workers.
     for name in options.parts or parts:
         parts[name](options)
 

@@ -22,7 +22,7 @@ class Table(NamedTuple):
         return int(np.loadtxt(self.path / "n_splits.txt"))
 
     def split(self, number: int) -> tuple:
-        """Return X_train, X_test, y_train, y_test: a standard split, or a random 80/20."""
+        """Return X, X_test, y, y_test: a standard split, or a random 80/20."""
         random = np.random.default_rng(number)
         if self.suite == "uci":
             X, y, test = _read_uci(self.path, number)

@@ -69,7 +69,7 @@ def predict_members(model: Any, X: Any) -> np.ndarray:
 
 
 def predict_dist(model: Any, X: Any) -> Any:
-    """Return a regressor's frozen distribution, as :meth:`EnsembleRegressor.predict_dist`.
+    """Return a distribution, as :meth:`EnsembleRegressor.predict_dist`.
 
     ``model`` and ``X`` are as for :func:`predict_uncertainty`.
     """

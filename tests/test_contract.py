@@ -34,7 +34,8 @@ FURTHER_CHECKS = [
     estimator_checks.check_sample_weights_not_overwritten,
     estimator_checks.check_all_zero_sample_weights_error,
 ]
-LAYERS = "_maths _data _engine _networks _members _calibration _estimators _access metrics plot".split()
+LAYERS = ["_maths", "_data", "_engine", "_networks", "_members", "_calibration"]
+LAYERS += ["_estimators", "_access", "metrics", "plot"]
 
 
 @pytest.mark.filterwarnings("default")

@@ -62,6 +62,7 @@ FORMS = {
     "object array": lambda X: X.to_numpy(object),
     "lists": lambda X: X.to_numpy(object).tolist(),
     "repeated index": lambda X: X.set_axis(np.arange(len(X))[::-1] // 3),
+    "dict of columns": lambda X: X.to_dict("list"),
     "polars": pl.from_pandas,
     "polars categorical": lambda X: pl.from_pandas(X).cast(
         {"city": pl.Categorical, "day": pl.Date}
@@ -228,6 +229,7 @@ def test_arrays_with_more_axes(base, random):
         (lambda X: X[X.columns[::-1]], "same order"),
         (lambda X: X.rename(columns={"size": "area"}), "unseen at fit time"),
         (lambda X: X.assign(size="1,5"), "'size' held numbers.*'1,5'"),
+        (lambda X: X.assign(size="large"), "'size' held numbers.*'large'"),
         (lambda X: X.assign(day="01/02/2024"), "'day' held dates"),
         (lambda X: X.assign(size=np.inf), "infinity in column 'size'"),
         (lambda X: X.iloc[0], "Reshape your data"),

@@ -150,7 +150,7 @@ def test_dropped_rows_keep_their_places(linear):
 def test_weights_are_never_ignored(routing, linear):
     with (
         sklearn.config_context(enable_metadata_routing=routing),
-        pytest.raises(ValueError, match="KNeighborsRegressor.fit takes no weights"),
+        pytest.raises(ValueError, match=r"KNeighborsRegressor\.fit takes no weights"),
     ):
         ensemble(KNeighborsRegressor()).fit(*linear, sample_weight=np.arange(300))
 

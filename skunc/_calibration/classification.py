@@ -98,7 +98,7 @@ class ProbabilityCalibration:
         shares, top_error = weights / weights.sum(), errors.max() or 1
         pooled: dict[float, np.ndarray] = {}
 
-        def candidate(point: np.ndarray) -> Self:
+        def candidate(point: np.ndarray) -> Any:
             log_power, offset, slope = point
             return replace(
                 self, power=np.exp(log_power), offset=offset, slope=slope / top_error

@@ -36,7 +36,7 @@ def fit_variance(
     likelihood = _Likelihood((residuals + blur)[sample], weights[sample], size)
     # Rewards for large coefficients, which fade with more rows. On a few dozen they
     # keep the noise near constant, and allow for the error in its estimate.
-    rewards = np.array([0, 0, 1.5, 1, 1]) / size
+    rewards = np.array([0, 0, 1.5, 1, 1]) / (size + 2)
     rewards[3:] += _EPISTEMIC_ALLOWANCE
     sampled_terms, sampled_excess = terms[sample], excess[sample]
 

@@ -1,6 +1,6 @@
 """The checks that every public estimator makes of its parameters and of ``X``."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from numbers import Integral, Real
 from typing import Any
@@ -64,15 +64,18 @@ def record_columns(estimator: Any, X: Any) -> None:
             f"{type(estimator).__name__} needs at least 2 rows; got {n_rows} sample(s)."
         )
     vars(estimator).pop("n_features_in_", None)
-    validate_data(estimator, X, skip_check_array=True)
+    if not isinstance(X, Mapping):
+        validate_data(estimator, X, skip_check_array=True)
 
 
 def check_query(estimator: Any, X: Any) -> Any:
-    """Check that new rows have the columns seen during fit, and leave them as they are."""
+    """Check that new rows have the columns seen during fit, without converting."""
     check_is_fitted(estimator)
     X = as_indexable(X)
     if count_rows(X) == 0:
         raise ValueError("X has 0 sample(s); at least one row is needed.")
+    if isinstance(X, Mapping):
+        return X
     if hasattr(estimator, "n_features_in_") and _is_flat(X):
         raise ValueError(
             f"Expected a table of rows, got a flat {type(X).__name__}. Reshape your "

@@ -1,5 +1,7 @@
 """Read the columns of a user's table as numbers, dates or categories."""
 
+import re
+from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -12,6 +14,7 @@ from .rows import is_frame
 Kind = Literal["number", "date", "category"]
 
 _MOST_DENSE_CELLS = 100_000_000
+_MISSING_MARK = re.compile(r"(?i)\W*(n/?a|nan|nat|null|none|missing|unknown)?\W*")
 _DATE_TYPES = ("date", "datetime", "datetime64", "period")
 _DURATION_TYPES = ("timedelta", "timedelta64")
 _NUMBER_TYPES = ("integer", "floating", "mixed-integer-float", "decimal", "boolean")
@@ -25,6 +28,8 @@ class Column(NamedTuple):
 
 def read_columns(X: Any) -> list[Column]:
     """Split any table into NumPy columns. Further axes of an array are flattened."""
+    if isinstance(X, Mapping):
+        X = pd.DataFrame(X)
     if isinstance(X, pd.DataFrame):
         columns = [_pandas_column(name, series) for name, series in X.items()]
     elif hasattr(X, "column_names"):
@@ -80,14 +85,12 @@ def kind_of(column: Column) -> Kind:
         return "number"
     if inferred in _DATE_TYPES:
         return "date"
-    # Text that spells numbers or dates, beside a few marks for missing such as "?".
-    distinct = pd.Series(factorize(column, strict=False)[1], dtype=object).astype(str)
-    spelled = distinct[distinct.str.contains(r"\d")]
-    if len(spelled) > 0.8 * len(distinct):
-        if not np.isnan(_parse_numbers(spelled.to_numpy(object))).any():
-            return "number"
-        if not np.isnan(_parse_dates(spelled.to_numpy(object))).any():
-            return "date"
+    # Text may spell numbers or dates, beside marks for missing such as "?".
+    spelled = _without_marks(factorize(column, strict=False)[1])
+    if len(spelled) and not np.isnan(_parse_numbers(spelled)).any():
+        return "number"
+    if len(spelled) and not np.isnan(_parse_dates(spelled)).any():
+        return "date"
     return "category"
 
 
@@ -117,13 +120,18 @@ def as_numbers(column: Column, kind: Kind, strict: bool) -> np.ndarray:
     if values.dtype.kind != "O":
         return values.astype(np.float64, copy=False)
     numbers = _parse_dates(values) if kind == "date" else _parse_numbers(values)
-    unread = pd.Series(values[np.isnan(numbers) & pd.notna(values)]).astype(str)
-    if strict and len(unread := unread[unread.str.contains(r"\d")]):
+    unread = values[np.isnan(numbers) & pd.notna(values)]
+    if strict and len(unread := _without_marks(unread)):
         raise ValueError(
             f"Column {column.name!r} held {kind}s during fit, but has the value "
-            f"{unread.iloc[0]!r}. Correct it, or mark it as missing."
+            f"{unread[0]!r}. Correct it, or mark it as missing."
         )
     return numbers
+
+
+def _without_marks(values: np.ndarray) -> np.ndarray:
+    texts = [text for text in map(str, values) if not _MISSING_MARK.fullmatch(text)]
+    return np.array(texts, dtype=object)
 
 
 def _parse_numbers(values: np.ndarray) -> np.ndarray:

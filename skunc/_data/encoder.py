@@ -1,6 +1,7 @@
 """Turn a table into the inputs of skunc's own networks."""
 
 import warnings
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -178,9 +179,7 @@ class TableEncoder:
             values = present[position]
             edges = np.unique(_quantiles(values, np.linspace(0, 1, n_bins + 1)))
             if len(edges) > 2:
-                ramps += [
-                    (position, *ends) for ends in zip(edges, edges[1:], strict=False)
-                ]
+                ramps += [(position, *ends) for ends in pairwise(edges)]
         source, self._ramp_start, stop = np.reshape(ramps, (-1, 3)).T
         self._ramp_source = source.astype(int)
         self._ramp_width = stop - self._ramp_start

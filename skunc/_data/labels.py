@@ -25,8 +25,8 @@ def encode_labels(y: Any) -> tuple[np.ndarray, np.ndarray]:
     codes, classes = pd.factorize(labels, sort=True)
     if len(classes) < 2:
         raise ValueError(
-            f"y has only one class, {classes.tolist()[0]!r}, in the rows with a non-zero "
-            "sample_weight. A classifier needs at least two."
+            f"y has only one class, {classes.tolist()[0]!r}, in the rows with a "
+            "non-zero sample_weight. A classifier needs at least two."
         )
     return classes.astype(labels.dtype), codes.astype(np.min_scalar_type(len(classes)))
 
@@ -47,11 +47,12 @@ def read_class_order(
     class_order: Any, y: Any, classes: np.ndarray
 ) -> np.ndarray | None:
     """Return the classes from lowest to highest, if the user has stated an order."""
-    dtype = getattr(y, "dtype", None)
+    dtype: Any = getattr(y, "dtype", None)
     if class_order is None:
-        if not (isinstance(dtype, pd.CategoricalDtype) and dtype.ordered):
+        # An Enum is polars' ordered categorical.
+        if not (getattr(dtype, "ordered", False) or type(dtype).__name__ == "Enum"):
             return None
-        class_order = dtype.categories
+        class_order = dtype.categories.to_list()
     listed = list(class_order) if np.ndim(class_order) == 1 else []
     # Labels that y lacks are allowed, as a fold of a search may miss a rare one.
     present = [label for label in listed if label in classes.tolist()]

@@ -56,7 +56,7 @@ def fingerprint(*values: Any) -> str:
 
 
 def _contents(value: Any) -> Any:
-    if is_frame(value):
+    if is_frame(value) or isinstance(value, Mapping):
         return [_contents(column) for _, column in named_columns(value)]
     if sparse.issparse(value):
         return [value.data, value.indices, value.indptr]
@@ -74,7 +74,7 @@ def _contents(value: Any) -> Any:
 
 def named_columns(frame: Any) -> list[tuple[Any, Any]]:
     """List the columns of a pandas, polars or Arrow table."""
-    if isinstance(frame, pd.DataFrame):
+    if isinstance(frame, pd.DataFrame | Mapping):
         return list(frame.items())
     return [
         (name, frame[name]) for name in getattr(frame, "column_names", frame.columns)

@@ -126,6 +126,11 @@ def without_missing(y: Any) -> np.ndarray:
 def read_targets(y: Any) -> np.ndarray:
     """Return a regressor's targets as float64, in the shape they came in."""
     values = without_missing(y)
+    if values.dtype.kind in "mM":
+        raise ValueError(
+            f"A regressor needs numbers as y; got {values.dtype}. Convert it to a "
+            "count of days or seconds."
+        )
     try:
         return check_array(values, dtype=np.float64, ensure_2d=False, input_name="y")
     except ValueError as error:

@@ -26,7 +26,7 @@ def _relu(values: np.ndarray, scratch: np.ndarray) -> None:
 
 
 def _relu_slope(values: np.ndarray, scratch: np.ndarray, delta: np.ndarray) -> None:
-    delta *= values > 0
+    delta *= (values > 0).view(np.uint8)  # Converts to float faster than bool.
 
 
 def _tanh(values: np.ndarray, scratch: np.ndarray) -> None:

@@ -15,7 +15,7 @@ from .activations import ACTIVATIONS
 
 Layers = list[np.ndarray]
 
-_CACHE_BYTES = 2_000_000
+_CACHE_BYTES = 4_000_000
 
 
 class _Buffers(NamedTuple):
@@ -79,10 +79,11 @@ class Stack:
     def forward(self, inputs: np.ndarray, masks: Layers | None = None) -> np.ndarray:
         """Map ``([member,] row, feature + 1)`` to ``(member, output, row)``.
 
-        ``masks`` holds one dropout multiplier per hidden layer.
+        ``masks`` holds one dropout multiplier per hidden layer. A lone network
+        may be given many masks, which then share its first layer's work.
         """
         values = inputs.swapaxes(-1, -2)
-        for depth, (hidden, scratch, _) in enumerate(self._buffers_for(values)):
+        for depth, (hidden, scratch, _) in enumerate(self._buffers_for(values, masks)):
             np.matmul(self.weights[depth], values, out=hidden[:, :-1])
             # Whole buffers are contiguous, which outweighs restoring the ones.
             self._activation.forward(hidden, scratch)
@@ -104,10 +105,9 @@ class Stack:
             np.matmul(delta, values.swapaxes(1, 2), out=self.gradients[depth])
             transposed = self.weights[depth].swapaxes(1, 2)
             if delta.shape[1] == 1:
-                # An outer product, for which matmul leaves BLAS for a slow loop.
-                np.einsum("mu,mr->mur", transposed[..., 0], delta[:, 0], out=below)
-            else:
-                np.matmul(transposed, delta, out=below)
+                # matmul leaves BLAS for an outer product, so make it two halves.
+                transposed, delta = transposed.repeat(2, 2), (delta / 2).repeat(2, 1)
+            np.matmul(transposed, delta, out=below)
             if masks is not None:
                 below *= masks[depth - 1]
             self._activation.backward(hidden, scratch, below)
@@ -116,7 +116,7 @@ class Stack:
 
     def predict(self, inputs: np.ndarray, masks: Layers | None = None) -> np.ndarray:
         """Run ``forward`` on any number of rows, in blocks that stay in cache."""
-        members, n_outputs, _ = self._shapes[-1]
+        members, n_outputs = len(masks[0] if masks else self), self._shapes[-1][1]
         n_rows = inputs.shape[-2]
         widest = max(fan_out for _, fan_out, _ in self._shapes)
         block = max(64, 65_536 // (members * widest))
@@ -126,13 +126,14 @@ class Stack:
             outputs[..., rows] = self.forward(inputs[..., rows, :], masks)
         return outputs
 
-    def _buffers_for(self, values: np.ndarray) -> list[_Buffers]:
+    def _buffers_for(self, values: np.ndarray, masks: Layers | None) -> list[_Buffers]:
         n_rows = values.shape[-1]
         if n_rows not in self._buffers:
-            self._buffers[n_rows] = [
-                _Buffers(
-                    *np.zeros((3, members, units + 1, n_rows), self.parameters.dtype)
-                )
-                for members, units, _ in self._shapes[:-1]
+            members = len(masks[0] if masks else self)
+            shapes = [
+                (3, members if depth else len(self), units + 1, n_rows)
+                for depth, (_, units, _) in enumerate(self._shapes[:-1])
             ]
+            dtype = self.parameters.dtype
+            self._buffers[n_rows] = [_Buffers(*np.zeros(s, dtype)) for s in shapes]
         return self._buffers[n_rows]

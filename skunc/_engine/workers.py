@@ -1,12 +1,13 @@
 """Spread groups of members over joblib's workers."""
 
 import signal
+import sys
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
 from joblib import cpu_count, effective_n_jobs
@@ -45,7 +46,7 @@ class Workers:
         rounds = -(-len(items) // (group_size * self._n_workers))
         n_groups = min(len(items), rounds * self._n_workers)
         groups = [items[part] for part in gen_even_slices(len(items), n_groups)]
-        threads = threads or self._thread_share()
+        threads = threads or self.thread_share
         results = []
         with limit_threads(threads):
             if self._n_workers == 1:
@@ -71,7 +72,9 @@ class Workers:
         if self._bar is not None:
             self._bar.update(min(members, self._bar.total - self._bar.n))
 
-    def _thread_share(self) -> int | None:
+    @property
+    def thread_share(self) -> int | None:
+        """The cores for each worker, or None if there is only one."""
         return None if self._n_workers == 1 else max(1, cpu_count() // self._n_workers)
 
 
@@ -142,8 +145,9 @@ def _each_warning_once() -> Iterator[None]:
     _warn_again(_distinct(caught))
 
 
-@cache
-def _thread_pools() -> ThreadpoolController:
+@lru_cache(maxsize=1)
+def _thread_pools(n_modules: int) -> ThreadpoolController:
+    """Scan for thread pools, which is slow, and needed again only after an import."""
     return ThreadpoolController()
 
 
@@ -151,7 +155,7 @@ def limit_threads(limit: int | None) -> AbstractContextManager:
     """Cap the BLAS and OpenMP threads. A lower cap that is already set stays."""
     if limit is None:
         return nullcontext()
-    pools = _thread_pools()
+    pools = _thread_pools(len(sys.modules))
     return pools.limit(
         limits={
             pool.prefix: min(limit, pool.num_threads) for pool in pools.lib_controllers

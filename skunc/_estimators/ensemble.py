@@ -1,6 +1,5 @@
 """Ensembles: clones of a base, each fitted on its own bag."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -100,8 +99,8 @@ class BaseEnsemble(BaseUncertainty):
             self.bags_.bootstrap,
         ):
             problem = "the same max_samples and bootstrap"
-        elif self.n_estimators < len(self.estimators_):
-            problem = f"n_estimators of at least {len(self.estimators_)}; got {self.n_estimators}"
+        elif self.n_estimators < (n_kept := len(self.estimators_)):
+            problem = f"n_estimators of at least {n_kept}; got {self.n_estimators}"
         elif type(innermost(template)) is not type(innermost(self.estimators_[0])):
             problem = "the same kind of estimator"
         else:
@@ -129,7 +128,8 @@ class BaseEnsemble(BaseUncertainty):
             for number in range(len(kept), self.n_estimators)
         ]
         self.estimators_ = kept + fit_members(added, job, workers)
-        self.base_settings_ = cloning.settings_of(template)
+        if not kept or cloning.trains_on(template):
+            self.base_settings_ = cloning.settings_of(template)
         if job.bags.all_equal:
             self._refuse_identical_members(job)
 
@@ -165,7 +165,7 @@ class BaseEnsemble(BaseUncertainty):
         return outputs
 
     def _refuse_identical_members(self, job: Job) -> None:
-        probe = take_rows(job.data.X, thin(len(job.data), _PROBE_ROWS))
+        probe = take_rows(job.data.X, thin(len(job.data), _PROBE_ROWS // 4))
         values = self._outputs(probe, variances=False).values
         if np.ptp(values, axis=0).max() < 1e-9 * np.ptp(values):
             raise ValueError(

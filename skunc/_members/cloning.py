@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from copy import deepcopy
+from functools import partial
 from typing import Any, NamedTuple
 
 import joblib
@@ -32,7 +33,7 @@ def new_member(template: Any, number: int, ensemble_seed: int, reset: bool) -> M
     Without ``reset`` only unset seeds are filled, alike in all members.
     """
     seed = member_seed(ensemble_seed, number if reset else 0)
-    estimator = clone(template)
+    estimator = _clone(template)
     for position, part in enumerate(_parts(estimator)):
         _set_seed(part, member_seed(seed, position), overwrite=reset)
     if comes_from(net := innermost(estimator), "skorch"):
@@ -40,6 +41,24 @@ def new_member(template: Any, number: int, ensemble_seed: int, reset: bool) -> M
 
         set_starting_weights(net, innermost(template), seed, reset)
     return Member(number, estimator, seed)
+
+
+def _clone(template: Any) -> Any:
+    # CatBoost copies list parameters such as cat_features, which clone rejects.
+    if any(comes_from(part, "catboost") for part in _parts(template)):
+        template = deepcopy(template)
+        for part in _parts(template):
+            if comes_from(part, "catboost"):
+                part.__sklearn_clone__ = partial(part.__class__, **part.get_params())
+    return clone(template)
+
+
+def limit_own_threads(estimator: Any, threads: int) -> None:
+    """Cap the libraries that would take every core, whatever OpenMP's limit."""
+    for part in _parts(estimator):
+        for package, name in {"lightgbm": "n_jobs", "catboost": "thread_count"}.items():
+            if comes_from(part, package) and part.get_params().get(name) is None:
+                part.set_params(**{name: threads})
 
 
 def continued_member(
@@ -60,6 +79,8 @@ def settings_of(template: Any) -> dict[str, str]:
 
 
 def _is_plain(value: Any) -> bool:
+    if isinstance(value, dict):
+        value = list(value.values())
     if isinstance(value, list | tuple):
         return all(map(_is_plain, value))
     return np.isscalar(value) or isinstance(value, np.ndarray)

@@ -31,13 +31,15 @@ def fit_with_dropout(
     elif is_mlp(network):
         raise ValueError(
             f'MC dropout trains an MLP with solver="adam", verbose=False and no fit '
-            f"parameters but weights; got {network!r}. Change these, or use an ensemble."
+            f"parameters but weights; got {network!r}. Change these, or use an "
+            "ensemble."
         )
     else:
         raise TypeError(
-            "MC dropout needs the built-in network alone, or else a scikit-learn MLP or "
-            f"a skorch net, which may end a Pipeline; got {member.estimator!r}. Put "
-            "other steps before the MC dropout estimator, or use an ensemble."
+            "MC dropout needs the built-in network alone, or else a scikit-learn "
+            f"MLP or a skorch net, which may end a Pipeline; "
+            f"got {member.estimator!r}. Put other steps before the MC dropout "
+            "estimator, or use an ensemble."
         )
     if not widths:
         raise ValueError(
@@ -61,11 +63,10 @@ def predict_masked(
             with private_randomness(network, 0), fixed_dropout(network, member_masks):
                 each.append(predict_one(network, X, classes, variances=False))
         return stack_outputs(each)
-    copies = [network] * len(masks[0])
     per_unit = [with_bias_unit(mask)[..., None] for mask in masks]
     if is_built_in(network):
-        return predict_networks(copies, X, per_unit)
-    outputs = predict_mlps(copies, X, classes, per_unit)
+        return predict_networks([network], X, per_unit)
+    outputs = predict_mlps([network], X, classes, per_unit)
     if outputs is None:
         raise TypeError("MC dropout needs dense input for an MLP; got a sparse matrix.")
     return outputs

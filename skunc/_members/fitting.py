@@ -17,7 +17,7 @@ from .._engine.workers import Advance, Workers
 from .._networks.base import fit_networks
 from .._networks.mlp import MLPRun, batch_size_of, engine_can_fit, train_mlps
 from .._networks.neural import NeuralClassifier, NeuralRegressor
-from .cloning import Member
+from .cloning import Member, limit_own_threads
 from .guards import blame, private_randomness
 from .routing import weight_parameter
 
@@ -62,6 +62,9 @@ def fit_members(members: Sequence[Member], job: Job, workers: Workers) -> list[A
     if stacks_as_mlp(template, job):
         size = _mlp_group_size(last_step(template), job)
         return workers.fit(partial(_fit_mlps, job), members, size, threads=1)
+    if workers.thread_share is not None:
+        for member in members:
+            limit_own_threads(member.estimator, workers.thread_share)
     return workers.fit(partial(_fit_each, job), members)
 
 

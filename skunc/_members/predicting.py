@@ -10,8 +10,8 @@ from scipy import sparse
 from sklearn import linear_model, tree
 from sklearn.utils import check_array
 
-from .._data.rows import count_rows
 from .._data.labels import find_labels
+from .._data.rows import count_rows
 from .._engine.losses import class_probabilities
 from .._engine.stack import Layers, Stack, with_ones
 from .._maths.decomposition import Outputs, as_probabilities
@@ -46,7 +46,7 @@ def variance_kind(estimator: Any) -> Literal["noise", "posterior"] | None:
     base = innermost(estimator)
     if isinstance(base, BaseNetwork) or comes_from(base, "ngboost"):
         return "noise"
-    if _takes_return_std(type(base)):
+    if _takes_return_std(base.__class__):
         return "posterior"
     if comes_from(base, "catboost"):
         is_normal = base.get_params().get("loss_function") == "RMSEWithUncertainty"
@@ -142,8 +142,8 @@ def predict_mlps(
     shapes = {(mlp.activation, *(layer.shape for layer in mlp.coefs_)) for mlp in mlps}
     if len(shapes) > 1:
         return None
-    distinct = {id(e): e for e in estimators if e is not last_step(e)}.values()
-    tables = [unwrap(pipeline, X)[1] for pipeline in distinct] or [X]
+    is_bare = all(estimator is last_step(estimator) for estimator in estimators)
+    tables = [X] if is_bare else [unwrap(estimator, X)[1] for estimator in estimators]
     if any(map(sparse.issparse, tables)):
         return None
     inputs = np.stack(

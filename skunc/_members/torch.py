@@ -1,7 +1,7 @@
 """Everything that needs torch. Imported only when the base is a skorch net."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from copy import deepcopy
 from functools import partial
@@ -40,7 +40,7 @@ def _hold_instance(net: Any, module: torch.nn.Module) -> None:
     # With module arguments left, skorch would build a new module from them.
     for name in net.get_params_for("module"):
         delattr(net, f"module__{name}")
-    net.set_params(module=module)
+    vars(net)["module"] = module  # As the constructor does; set_params refuses it.
 
 
 @torch.no_grad()
@@ -94,7 +94,7 @@ def add_dropout(net: Any, rate: float, seed: int) -> list[int]:
 
 
 @contextmanager
-def fixed_dropout(net: Any, masks: list[np.ndarray]) -> Iterator[None]:
+def fixed_dropout(net: Any, masks: Sequence[np.ndarray]) -> Iterator[None]:
     """Have the net predict with one mask for each layer that has dropout."""
     with _GENERATOR_LOCK, ExitStack() as hooks:
         for layer, mask in zip(_dropout_layers(net.module_), masks, strict=True):

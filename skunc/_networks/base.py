@@ -229,7 +229,8 @@ def fit_networks(
     task = first._prepare(data, resuming)
     fitted = {name: value for name, value in vars(first).items() if name.endswith("_")}
     for network in networks:
-        vars(network).update({"encoder_": first.encoder_} if resuming else fitted)
+        if not resuming:
+            network.__dict__.update(fitted)
     entrants = [
         network._enter(task, data, bag, resuming)
         for network, bag in zip(networks, bags, strict=True)
@@ -279,7 +280,7 @@ def predict_networks(
     ramps = any(n.layers_[0].shape[1] > encoder.n_plain + 1 for n in networks)
     inputs = encoder.expand(cells, ramps, np.float64)
     odd_rows = np.flatnonzero(encoder.unforeseen(cells).any(axis=1))
-    outputs = np.empty((len(networks), len(networks[0].layers_[-1]), len(cells)))
+    outputs: list[Any] = [None] * len(networks)
     shapes = [(n.activation, *(layer.shape for layer in n.layers_)) for n in networks]
     for (activation, (_, width), *_), places in places_by(shapes).items():
         stack = Stack(
@@ -295,5 +296,8 @@ def predict_networks(
             own_inputs = encoder.expand(np.concatenate(guesses), ramps, np.float64)
             own_inputs = own_inputs.reshape(len(places), len(rows), -1)
             results[..., rows] = stack.predict(own_inputs[..., -width:], masks)
-        outputs[places] = results
-    return networks[0]._read_outputs(networks, outputs, encoder.numbers_in(inputs))
+        for place, result in zip(places, np.split(results, len(places)), strict=True):
+            outputs[place] = result
+    return networks[0]._read_outputs(
+        networks, np.concatenate(outputs), encoder.numbers_in(inputs)
+    )

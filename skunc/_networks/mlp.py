@@ -21,7 +21,7 @@ from .._data.rows import take_rows
 from .._engine.dropout import TrainingMasks
 from .._engine.losses import log_loss, squared_error
 from .._engine.optimisers import Adam
-from .._engine.stack import Layers, Stack, with_ones
+from .._engine.stack import Layers, Stack
 
 
 def is_mlp(estimator: Any) -> bool:
@@ -74,14 +74,9 @@ class MLPRun:
         # A row is its inputs, a one, its targets and its weight: one gather a batch.
         self.n_inputs = values.shape[1] + 1
         self.is_weighted = weights is not None
-        self.table = np.column_stack(
-            [
-                values,
-                np.ones(len(values)),
-                targets,
-                weights if self.is_weighted else np.ones(len(values)),
-            ],
-        ).astype(values.dtype, copy=False)
+        ones = np.ones(len(values), values.dtype)
+        weights = ones if weights is None else weights.astype(values.dtype)
+        self.table = np.column_stack([values, ones, targets, weights])
         if mlp.early_stopping:
             self._split_off_validation(targets)
         self.losses: list[float] = []

@@ -68,7 +68,8 @@ class NeuralRegressor(RegressorMixin, BaseNetwork):
     >>> from sklearn.datasets import load_diabetes
     >>> from skunc import NeuralRegressor
     >>> X, y = load_diabetes(return_X_y=True)
-    >>> mean, std = NeuralRegressor(random_state=0).fit(X, y).predict(X, return_std=True)
+    >>> network = NeuralRegressor(random_state=0).fit(X, y)
+    >>> mean, std = network.predict(X, return_std=True)
     >>> std.shape
     (442,)
     """
@@ -123,7 +124,7 @@ class NeuralRegressor(RegressorMixin, BaseNetwork):
         super()._adopt(trained)
         # Away from the data the variance head runs wild, and that is not noise.
         logs = trained.outputs[:, len(self.target_mean_) :]
-        self.noise_range_ = np.array([logs.min(axis=0), logs.max(axis=0) + 0.5])
+        self.noise_range_ = np.array([logs.min(axis=0), logs.max(axis=0)])
 
     def _finish(self, networks: Sequence[Any], task: Task) -> None:
         numbers = self.encoder_.numbers_in(task.inputs)
@@ -139,7 +140,9 @@ class NeuralRegressor(RegressorMixin, BaseNetwork):
     ) -> Outputs:
         means, logs = np.split(outputs.swapaxes(1, 2), 2, axis=2)
         slopes = np.array([network.void_slopes_ for network in networks])
-        means = means + networks[0].voids_.distances(numbers) @ slopes
+        if len(outputs) > len(networks):  # One network under many dropout masks.
+            slopes = draw_slopes(self.seed_, len(outputs), *slopes.shape[1:])
+        means = means + self.voids_.distances(numbers) @ slopes
         ranges = np.array([network.noise_range_ for network in networks])
         variances = variance_from(np.clip(logs, ranges[:, :1], ranges[:, 1:]))
         scale = self.target_scale_
@@ -166,6 +169,8 @@ class NeuralClassifier(ClassifierMixin, BaseNetwork):
     >>> NeuralClassifier(random_state=0).fit(X, y).predict(X[:2])
     array([0, 0])
     """
+
+    classes_: np.ndarray
 
     _objective = Classes()
     _recipes = (

@@ -39,8 +39,10 @@ def train_with_best_recipe(
     first, second = (_best_checkpoint(task, histories)[1] for histories in tried)
     weights = task.weights[_pool(task, tried[0]).rows]
     gains = weights * (first.losses - second.losses)
-    order = [1, 0] if gains.sum() > 0 else [0, 1]
-    if abs(gains.mean()) > 2 * gains.std() / np.sqrt(len(gains)):
+    lead, doubt = gains.mean(), gains.std() / np.sqrt(len(gains))
+    order = [1, 0] if lead > 0 else [0, 1]
+    # The first recipe is the simpler one, so it needs less of a lead.
+    if not -doubt < lead < 2 * doubt:
         order.pop()
 
     trained: dict[int, Trained] = {}

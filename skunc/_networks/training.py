@@ -23,13 +23,18 @@ MOST_JUDGED_ROWS = 20_000
 
 
 class Recipe(NamedTuple):
-    """A way to train. ``sparsity`` is the group lasso's pull on each input."""
+    """A way to train.
+
+    ``sparsity`` is the group lasso's pull on each input, and ``pace`` multiplies
+    the learning rate.
+    """
 
     name: str
     ramps: bool
     sparsity: float
     dropout: float = 0.0
     rotate: bool = False
+    pace: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -110,7 +115,7 @@ def train_group(
             )
             slope *= weights[:, None]
             stack.backward(batch, slope, dealt)
-            rate = task.learning_rate * _schedule((step - 0.5) / n_steps)
+            rate = task.learning_rate * recipe.pace * _schedule((step - 0.5) / n_steps)
             optimiser.step(rate)
             if step % _STEPS_PER_SHRINK == 0:
                 _shrink(stack, rate * _STEPS_PER_SHRINK, recipe.sparsity)

@@ -29,7 +29,7 @@ class _Scorer:
         return self.name
 
     def set_score_request(self, *, sample_weight: bool | str | None) -> Self:
-        """Return a copy with this request for weights. They are requested by default."""
+        """Return a copy with this request. Weights are requested by default."""
         return replace(self, weight_request=sample_weight)
 
     def get_metadata_routing(self) -> MetadataRequest:

@@ -152,7 +152,7 @@ def set_coverage(
 
 
 def set_size(sets: ArrayLike, *, sample_weight: ArrayLike | None = None) -> float:
-    """Return the mean number of labels. The parameters are those of :func:`set_coverage`."""
+    """Return the mean number of labels. For the parameters see :func:`set_coverage`."""
     return _average(
         _class_columns(sets, "sets").astype(bool).sum(axis=1), sample_weight
     )

@@ -271,7 +271,7 @@ class UncertaintyMapDisplay(Display):
         part: str = "total",
         ax: Any = None,
     ) -> Self:
-        """Map ``part`` of the uncertainty of a ``numpy.meshgrid``'s flattened points."""
+        """Map ``part`` of the uncertainty at a flattened ``numpy.meshgrid``."""
         return cls(xx0, xx1, uncertainty, part).plot(ax)
 
     def _draw(self, ax: Any) -> None:

@@ -39,7 +39,9 @@ def vary(
     ):
         is_single = frame[name].dtype == np.float32
         rows[name] = values.ravel().astype(np.float32 if is_single else np.float64)
-    return rows.reset_index(drop=True) if is_frame(X) else rows.to_numpy(), axes
+    return rows.reset_index(drop=True) if is_frame(X) else rows.to_numpy(
+        copy=True
+    ), axes
 
 
 def _column_name(frame: pd.DataFrame, feature: Feature) -> Any:
