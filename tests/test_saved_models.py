@@ -24,7 +24,7 @@ def make_table():
         {
             "x": np.cos(steps),
             "kind": list("abc") * 40,
-            "day": pd.date_range("2020", periods=120),
+            "day": pd.date_range("2020", periods=120, unit="s"),
         }
     )
     X.loc[::10, "x"] = np.nan

@@ -1,5 +1,6 @@
 """Learn how the size of out-of-bag errors varies from row to row."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,8 @@ from scipy import sparse
 from .._data.bags import Bags
 from .._data.columns import Column, read_columns
 from .._data.encoder import TableEncoder
-from .._data.rows import take_rows
+from .._data.rows import count_rows, take_rows
+from .._engine.chunks import map_chunks
 from .._engine.stack import Stack
 from .._engine.workers import Workers
 from .._networks.objectives import Sizes
@@ -20,7 +22,6 @@ _N_FOLDS = 3
 _LEAST_ROWS = 30
 _MOST_COLUMNS = 1000
 _SPARSE_COLUMNS = 100
-_ROWS_PER_CHUNK = 8192
 _ACTIVATION = "relu"
 
 
@@ -59,9 +60,11 @@ class NoiseModel:
         result = np.empty(sizes.shape)
         result[sample] = fitted
         rest = np.delete(np.arange(len(rows)), sample)
-        for start in range(0, len(rest), _ROWS_PER_CHUNK):
-            chunk = rest[start : start + _ROWS_PER_CHUNK]
-            result[chunk] = self.predict(take_rows(X, rows[chunk]), summary[chunk])
+        if len(rest):
+            (result[rest],) = map_chunks(
+                lambda part: [self.predict(take_rows(X, rows[part]), summary[part])],
+                rest,
+            )
         return result
 
     def predict(self, X: Any, summary: np.ndarray) -> np.ndarray:
@@ -124,6 +127,8 @@ class NoiseModel:
                 X, dtype=object
             )  # Rows of unequal length stay one-dimensional.
         shape = getattr(X, "shape", ())
+        if isinstance(X, Mapping) and all(np.ndim(v) == 1 for v in X.values()):
+            shape = (count_rows(X), len(X))
         self._is_table = len(shape) > 1 and np.prod(shape[1:]) <= _MOST_COLUMNS
 
     def _columns(self, X: Any, summary: np.ndarray) -> list[Column]:

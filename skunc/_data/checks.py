@@ -1,7 +1,8 @@
 """The checks that every public estimator makes of its parameters and of ``X``."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
 
@@ -12,33 +13,53 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from .rows import as_indexable, count_rows
 
 
-def is_count(value: Any, least: int = 1) -> bool:
-    return isinstance(value, Integral) and not is_flag(value) and int(value) >= least
+@dataclass(frozen=True)
+class Rule:
+    """What a parameter may be, as a test and in words. ``|`` allows either of two."""
 
+    accepts: Callable[[Any], bool]
+    wanted: str
 
-def is_between(value: Any, low: float, high: float) -> bool:
-    return isinstance(value, Real) and not is_flag(value) and low < float(value) < high
-
-
-def is_flag(value: Any) -> bool:
-    return isinstance(value, bool | np.bool_)
-
-
-def is_option(value: Any, options: Collection[str]) -> bool:
-    return isinstance(value, str) and value in options
-
-
-def require(estimator: Any, name: str, valid: bool, wanted: str) -> None:
-    if not valid:
-        raise ValueError(
-            f"{name} of {type(estimator).__name__} must be {wanted}; "
-            f"got {getattr(estimator, name)!r}."
+    def __or__(self, other: "Rule") -> "Rule":
+        return Rule(
+            lambda value: self.accepts(value) or other.accepts(value),
+            f"{self.wanted}, or {other.wanted}",
         )
 
 
-def require_flags(estimator: Any, *names: str) -> None:
-    for name in names:
-        require(estimator, name, is_flag(getattr(estimator, name)), "True or False")
+def _is_flag(value: Any) -> bool:
+    return isinstance(value, bool | np.bool_)
+
+
+def integer(test: Callable[[Any], bool], wanted: str) -> Rule:
+    return Rule(
+        lambda v: isinstance(v, Integral) and not _is_flag(v) and test(v), wanted
+    )
+
+
+def number(test: Callable[[Any], bool], wanted: str) -> Rule:
+    return Rule(lambda v: isinstance(v, Real) and not _is_flag(v) and test(v), wanted)
+
+
+def one_of(*options: str | None) -> Rule:
+    return Rule(
+        lambda value: isinstance(value, str | None) and value in options,
+        " or ".join(map(repr, options)),
+    )
+
+
+FLAG = Rule(_is_flag, "True or False")
+COUNT = integer(lambda value: value > 0, "a positive integer")
+SHARE = number(lambda value: 0 < value < 1, "between 0 and 1")
+
+
+def require(estimator: Any, /, **rules: Rule) -> None:
+    for name, rule in rules.items():
+        if not rule.accepts(value := getattr(estimator, name)):
+            raise ValueError(
+                f"{name} of {type(estimator).__name__} must be {rule.wanted}; "
+                f"got {value!r}."
+            )
 
 
 def draw_seed(random_state: Any) -> int:

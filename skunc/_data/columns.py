@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils import check_array
 
-from .rows import is_frame
+from .rows import is_frame, named_columns
 
 Kind = Literal["number", "date", "category"]
 
@@ -32,12 +32,12 @@ def read_columns(X: Any) -> list[Column]:
         X = pd.DataFrame(X)
     if isinstance(X, pd.DataFrame):
         columns = [_pandas_column(name, series) for name, series in X.items()]
-    elif hasattr(X, "column_names"):
+    elif hasattr(X, "column_names"):  # Arrow
         columns = read_columns(X.to_pandas())
-    elif is_frame(X):
+    elif is_frame(X):  # polars
         columns = [
-            Column(name, X[name].to_numpy(), hasattr(X[name].dtype, "categories"))
-            for name in X.columns
+            Column(name, series.to_numpy(), hasattr(series.dtype, "categories"))
+            for name, series in named_columns(X)
         ]
     else:
         columns = [Column(*column) for column in enumerate(_as_matrix(X).T)]

@@ -3,13 +3,9 @@
 Each returns the loss of every ``(member, row)``, and its slope in the outputs.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 
 from .activations import sigmoid
-
-Loss = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 
 def squared_error(

@@ -21,6 +21,14 @@ from .._members.fitting import Job
 from .._members.routing import member_parameters
 from .._members.wrappers import innermost, nesting
 
+_INSTANCE = checks.Rule(
+    lambda value: (
+        not isinstance(value, type)
+        and all(hasattr(value, name) for name in ("fit", "predict", "get_params"))
+    ),
+    "an instance with fit, predict and get_params",
+)
+
 
 class Target(NamedTuple):
     """``y`` as numbers for calibration, as the base takes it, and as class codes."""
@@ -127,50 +135,20 @@ class BaseUncertainty(BaseEstimator):
         return self._default_base() if self.estimator is None else self.estimator
 
     def _check_parameters(self, template: Any) -> None:
-        share = self.max_samples
-        is_share = checks.is_count(share) or checks.is_between(share, 0, 1 + 1e-12)
-        for name, valid, wanted in [
-            (
-                "n_estimators",
-                checks.is_count(self.n_estimators, 2),
-                "an integer of at least 2",
-            ),
-            (
-                "max_samples",
-                is_share or checks.is_option(share, ["auto"]),
-                'a count, a fraction in (0, 1] or "auto"',
-            ),
-            (
-                "calibration",
-                self.calibration is None or checks.is_option(self.calibration, ["oob"]),
-                '"oob" or None',
-            ),
-            (
-                "n_jobs",
-                self.n_jobs is None
-                or (checks.is_count(self.n_jobs, -(10**6)) and self.n_jobs != 0),
-                "a non-zero integer or None",
-            ),
-            (
-                "verbose",
-                checks.is_count(self.verbose, 0) or checks.is_flag(self.verbose),
-                "a non-negative integer",
-            ),
-        ]:
-            checks.require(self, name, valid, wanted)
-        checks.require_flags(self, "reset_params")
+        fraction = checks.number(lambda share: 0 < share <= 1, "a fraction in (0, 1]")
+        checks.require(
+            self,
+            estimator=_INSTANCE | checks.one_of(None),
+            n_estimators=checks.integer(lambda n: n > 1, "an integer of at least 2"),
+            max_samples=checks.COUNT | fraction | checks.one_of("auto"),
+            reset_params=checks.FLAG,
+            calibration=checks.one_of("oob", None),
+            n_jobs=checks.integer(bool, "a non-zero integer") | checks.one_of(None),
+            verbose=checks.FLAG | checks.integer(lambda level: level >= 0, "a level"),
+        )
         self._check_base(template)
 
     def _check_base(self, template: Any) -> None:
-        is_estimator = not isinstance(template, type) and all(
-            hasattr(template, name) for name in ("fit", "predict", "get_params")
-        )
-        checks.require(
-            self,
-            "estimator",
-            is_estimator,
-            "an instance with fit, predict and get_params",
-        )
         if any(isinstance(part, FrozenEstimator) for part in nesting(template)):
             raise ValueError(
                 "A FrozenEstimator cannot be refitted, and identical members cannot "
@@ -179,11 +157,11 @@ class BaseUncertainty(BaseEstimator):
         base = innermost(template)
         if not hasattr(base, "__sklearn_tags__"):
             return
-        kind = "classifier" if is_classifier(self) else "regressor"
-        is_other_kind = (
-            is_regressor(base) if is_classifier(self) else is_classifier(base)
-        )
-        checks.require(self, "estimator", not is_other_kind, f"a {kind}")
+        if is_regressor(base) if is_classifier(self) else is_classifier(base):
+            raise ValueError(
+                f"estimator of {type(self).__name__} must be a "
+                f"{get_tags(self).estimator_type}; got {template!r}."
+            )
         if get_tags(base).input_tags.pairwise and base is template:
             raise ValueError(
                 f"{base!r} takes a precomputed kernel or distances, whose columns do "

@@ -46,9 +46,7 @@ class BaseMCDropout(BaseUncertainty):
 
     def _check_parameters(self, template: Any) -> None:
         super()._check_parameters(template)
-        checks.require(
-            self, "dropout", checks.is_between(self.dropout, 0, 1), "between 0 and 1"
-        )
+        checks.require(self, dropout=checks.SHARE)
 
     def _plan_bags(self, data: TrainingSet, target: Target, template: Any) -> Bags:
         share = self.max_samples

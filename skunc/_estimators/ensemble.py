@@ -68,7 +68,7 @@ class BaseEnsemble(BaseUncertainty):
 
     def _check_parameters(self, template: Any) -> None:
         super()._check_parameters(template)
-        checks.require_flags(self, "bootstrap", "warm_start")
+        checks.require(self, bootstrap=checks.FLAG, warm_start=checks.FLAG)
 
     def _is_resuming(self) -> bool:
         return self.warm_start and hasattr(self, "estimators_")

@@ -32,7 +32,7 @@ class BaseNetwork(BaseEstimator):
     __metadata_request__score: ClassVar = {"sample_weight": True}
 
     _objective: ClassVar[Objective]
-    _recipes: ClassVar[tuple[Recipe, Recipe]]
+    _recipes: ClassVar[tuple[Recipe, ...]]
     _ramp_budget: ClassVar[int]
     _rows_per_step: ClassVar[int]
     layers_: Layers
@@ -93,37 +93,18 @@ class BaseNetwork(BaseEstimator):
         return tags
 
     def _check_parameters(self) -> None:
-        sizes = np.atleast_1d(np.array(self.hidden_layer_sizes, object))
-        recipes = ["auto", *(recipe.name for recipe in self._recipes)]
-        for name, valid, wanted in [
-            (
-                "hidden_layer_sizes",
-                all(map(checks.is_count, sizes)),
-                "positive integers",
-            ),
-            (
-                "activation",
-                checks.is_option(self.activation, ACTIVATIONS),
-                f"one of {list(ACTIVATIONS)}",
-            ),
-            (
-                "learning_rate",
-                checks.is_between(self.learning_rate, 0, np.inf),
-                "a positive number",
-            ),
-            ("recipe", checks.is_option(self.recipe, recipes), f"one of {recipes}"),
-            (
-                "validation_fraction",
-                checks.is_between(self.validation_fraction, 0, 1),
-                "between 0 and 1",
-            ),
-        ]:
-            checks.require(self, name, valid, wanted)
-        for name in ("max_iter", "batch_size"):
-            value = getattr(self, name)
-            valid = checks.is_count(value) or checks.is_option(value, ["auto"])
-            checks.require(self, name, valid, 'a positive integer or "auto"')
-        checks.require_flags(self, "early_stopping", "warm_start")
+        checks.require(
+            self,
+            hidden_layer_sizes=checks.Rule(_are_sizes, "positive integers"),
+            activation=checks.one_of(*ACTIVATIONS),
+            learning_rate=checks.number(lambda rate: 0 < rate < np.inf, "positive"),
+            max_iter=checks.COUNT | checks.one_of("auto"),
+            batch_size=checks.COUNT | checks.one_of("auto"),
+            recipe=checks.one_of("auto", *(recipe.name for recipe in self._recipes)),
+            early_stopping=checks.FLAG,
+            validation_fraction=checks.SHARE,
+            warm_start=checks.FLAG,
+        )
 
     def _encode_targets(self, y: Any, resuming: bool) -> np.ndarray:
         raise NotImplementedError
@@ -206,6 +187,10 @@ class BaseNetwork(BaseEstimator):
             ],
             checks.check_query(self, X),
         )
+
+
+def _are_sizes(value: Any) -> bool:
+    return all(map(checks.COUNT.accepts, np.atleast_1d(np.array(value, object))))
 
 
 def fit_networks(

@@ -5,7 +5,7 @@ Random draws, updates and stopping rules follow ``MLPRegressor.fit`` and
 """
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -16,12 +16,13 @@ from sklearn.model_selection import train_test_split
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.utils import check_array, check_random_state
 
-from .._data.checks import is_between, is_count
+from .._data.checks import COUNT, SHARE, number
 from .._data.rows import take_rows
 from .._engine.dropout import TrainingMasks
 from .._engine.losses import log_loss, squared_error
 from .._engine.optimisers import Adam
 from .._engine.stack import Layers, Stack
+from .._engine.workers import Advance
 
 
 def is_mlp(estimator: Any) -> bool:
@@ -41,11 +42,11 @@ def engine_can_fit(mlp: Any) -> bool:
         and mlp.solver == "adam"
         and not mlp.verbose
         and not hasattr(mlp, "coefs_")
-        and is_count(mlp.max_iter)
-        and (mlp.batch_size == "auto" or is_count(mlp.batch_size))
-        and is_between(mlp.validation_fraction, 0, 1)
-        and (is_count(mlp.n_iter_no_change) or mlp.n_iter_no_change == np.inf)
-        and (mlp.tol == 0 or is_between(mlp.tol, 0, np.inf))
+        and COUNT.accepts(mlp.max_iter)
+        and (mlp.batch_size == "auto" or COUNT.accepts(mlp.batch_size))
+        and SHARE.accepts(mlp.validation_fraction)
+        and (COUNT.accepts(mlp.n_iter_no_change) or mlp.n_iter_no_change == np.inf)
+        and number(lambda tol: tol >= 0, "non-negative").accepts(mlp.tol)
     )
 
 
@@ -206,9 +207,7 @@ class MLPRun:
             mlp.best_loss_ = -self._best
 
 
-def train_mlps(
-    runs: Sequence[MLPRun], advance: Callable[[float], Any], dropout: float = 0.0
-) -> None:
+def train_mlps(runs: Sequence[MLPRun], advance: Advance, dropout: float = 0.0) -> None:
     """Train MLPs that differ only in their seeds and in the rows of their tables.
 
     A member leaves the stack when its own stopping rule says so.

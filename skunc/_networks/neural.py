@@ -154,7 +154,8 @@ class NeuralClassifier(ClassifierMixin, BaseNetwork):
 
     It is the default base of :class:`EnsembleClassifier`, and usable alone. Its
     parameters and attributes are those of :class:`NeuralRegressor`, except that
-    ``activation`` defaults to ``"relu"``.
+    ``activation`` defaults to ``"relu"``, and that there is a third ``recipe``:
+    ``"sparse"`` prunes ramps harder, for labels that follow a few thresholds.
 
     Attributes
     ----------
@@ -176,6 +177,7 @@ class NeuralClassifier(ClassifierMixin, BaseNetwork):
     _recipes = (
         Recipe("smooth", ramps=False, sparsity=0.02, dropout=0.1),
         Recipe("sharp", ramps=True, sparsity=0.1),
+        Recipe("sparse", ramps=True, sparsity=0.15, pace=2.5),
     )
     _ramp_budget = 800
     _rows_per_step = 4

@@ -29,21 +29,23 @@ def train_with_best_recipe(
     entrants: Sequence[Entrant],
     workers: Workers,
 ) -> list[Trained]:
-    """Try both recipes on the first bags, and train the rest with the winner.
+    """Climb from the simplest recipe while the next is clearly better on trial bags.
 
-    If neither wins clearly, the entrants alternate between them.
+    If two are close, the entrants alternate between them.
     """
     trials = entrants[: 1 if len(task.inputs) > 10_000 else 2]
-    workers.expect(len(trials))
-    tried = [_train(task, recipe, trials, workers) for recipe in recipes]
-    first, second = (_best_checkpoint(task, histories)[1] for histories in tried)
-    weights = task.weights[_pool(task, tried[0]).rows]
-    gains = weights * (first.losses - second.losses)
-    lead, doubt = gains.mean(), gains.std() / np.sqrt(len(gains))
-    order = [1, 0] if lead > 0 else [0, 1]
-    # The first recipe is the simpler one, so it needs less of a lead.
-    if not -doubt < lead < 2 * doubt:
-        order.pop()
+    tried = [_train(task, recipes[0], trials, workers)]
+    order = [0]
+    for step, recipe in enumerate(recipes[1:], 1):
+        workers.expect(len(trials))
+        tried.append(_train(task, recipe, trials, workers))
+        lead, doubt = _lead(task, tried[step], tried[step - 1])
+        if lead > 2 * doubt:
+            order = [step]
+            continue
+        if lead > -2 * doubt:
+            order = [step, step - 1] if lead > 0 else [step - 1, step]
+        break
 
     trained: dict[int, Trained] = {}
     for turn, choice in enumerate(order[: len(entrants)]):
@@ -95,6 +97,15 @@ def _best_checkpoint(task: Task, histories: Sequence[History]) -> tuple[int, Ver
     ]
     best = int(np.argmin([weights @ verdict.losses for verdict in verdicts]))
     return best, verdicts[best]
+
+
+def _lead(
+    task: Task, challenger: Sequence[History], holder: Sequence[History]
+) -> tuple[float, float]:
+    """Return the challenger's mean gain on the judged rows, and its standard error."""
+    new, old = (_best_checkpoint(task, side)[1].losses for side in (challenger, holder))
+    gains = task.weights[_pool(task, holder).rows] * (old - new)
+    return gains.mean(), gains.std() / np.sqrt(len(gains))
 
 
 def _stop_together(task: Task, histories: Sequence[History]) -> list[Trained]:

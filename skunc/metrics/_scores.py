@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from sklearn.metrics import mean_pinball_loss
 from sklearn.utils import check_array, check_consistent_length, column_or_1d
 
-from .._data.checks import is_count
+from .._data.checks import COUNT
 from .._data.labels import find_labels
 from .._data.training_set import read_targets, read_weights
 from .._maths.conformal import check_coverage
@@ -214,7 +214,7 @@ def classification_calibration_error(
     sample_weight : array-like of shape (n_rows,), default=None
         Each row's weight.
     """
-    if not is_count(n_bins):
+    if not COUNT.accepts(n_bins):
         raise ValueError(f"n_bins must be a positive integer; got {n_bins!r}.")
     y_proba = as_probabilities(_class_columns(y_proba, "y_proba"))
     confidence, weights = y_proba.max(axis=1), _weights(sample_weight, y_proba)
