@@ -155,14 +155,12 @@ def plan(tables: list[Table], n_splits: int) -> list[tuple]:
     runs = []
     for table in tables:
         peers = REGRESSION_PEERS if table.is_regression else CLASSIFICATION_PEERS
+        # Some test sets are too small to judge coverage on a few splits.
+        is_small = len(table.split(0)[3]) < 250
         for name in OURS + peers:
-            count = n_splits
-            if table.suite == "uci" and name in OURS:
-                # Some test sets are too small to judge on a few splits.
-                is_small = len(table.split(0)[3]) < 200
-                count = (
-                    table.n_standard_splits() if is_small or name == "skunc" else count
-                )
+            count = 20 if is_small and name in OURS else n_splits
+            if table.suite == "uci" and name == "skunc":
+                count = table.n_standard_splits()
             runs += [(table, split, name) for split in range(count)]
     return runs
 
@@ -198,7 +196,7 @@ def report(results: pd.DataFrame, n_splits: int) -> None:
         if len(part := shared[shared["suite"].isin(suites)]):
             for score in scores:
                 show(f"{' and '.join(suites)}: {score}", against_best_peer(part, score))
-    for score in {"coverage", "error/total"} & set(ours):
+    for score in ours.columns.intersection(["coverage", "error/total"]):
         show(score, ours.pivot_table(score, ["suite", "table"], "model"))
 
 

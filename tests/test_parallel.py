@@ -31,6 +31,10 @@ MODELS = {
     "mlp": EnsembleRegressor(
         make_pipeline(StandardScaler(), MLPRegressor(tol=0.1, random_state=42))
     ),
+    "large mlp": EnsembleRegressor(
+        MLPRegressor(hidden_layer_sizes=(256, 256), tol=9, n_iter_no_change=1),
+        n_estimators=3,
+    ),
     "tree": EnsembleClassifier(DecisionTreeClassifier(max_features=1)),
 }
 

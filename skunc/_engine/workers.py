@@ -35,11 +35,13 @@ class Workers:
         items: Sequence[Any],
         group_size: int = 1,
         threads: int | None = None,
+        prefer: str | None = None,
     ) -> list[Any]:
         """Call ``task(group, advance)`` on groups of items, and join the results.
 
         ``advance`` takes the work done since its last call, in members.
         ``threads`` is a task's limit; by default the workers share the cores.
+        ``prefer`` is joblib's hint, which a backend chosen by the user overrides.
         """
         if not items:
             return []
@@ -54,10 +56,9 @@ class Workers:
                     results += task(group, self._advance)
                 return results
             calls = (delayed(_run_in_worker)(task, group, threads) for group in groups)
+            parallel = Parallel(self._n_jobs, return_as="generator", prefer=prefer)
             with _lost_tasks_reported():
-                for done, caught in Parallel(self._n_jobs, return_as="generator")(
-                    calls
-                ):
+                for done, caught in parallel(calls):
                     results += done
                     self._advance(len(done))
                     _warn_again(caught)

@@ -60,8 +60,7 @@ def fit_members(members: Sequence[Member], job: Job, workers: Workers) -> list[A
         fit_networks(networks, job.data, bags, workers, job.parameters, job.dropout)
         return networks
     if stacks_as_mlp(template, job):
-        size = _mlp_group_size(last_step(template), job)
-        return workers.fit(partial(_fit_mlps, job), members, size, threads=1)
+        return _fit_stacked_mlps(members, job, workers)
     if workers.thread_share is not None:
         for member in members:
             limit_own_threads(member.estimator, workers.thread_share)
@@ -87,13 +86,18 @@ def stacks_as_mlp(template: Any, job: Job) -> bool:
     )
 
 
-def _mlp_group_size(mlp: Any, job: Job) -> int:
-    n_rows = len(job.data)
+def _fit_stacked_mlps(
+    members: Sequence[Member], job: Job, workers: Workers
+) -> list[Any]:
+    mlp, n_rows = last_step(members[0].estimator), len(job.data)
     n_columns = int(np.prod(getattr(job.data.X, "shape", (n_rows,))[1:]))
     widths = [n_columns, *np.atleast_1d(mlp.hidden_layer_sizes).tolist(), 1]
     itemsize = 4 if getattr(job.data.X, "dtype", None) == np.float32 else 8
     in_cache = members_in_cache(widths, batch_size_of(mlp, n_rows), itemsize)
-    return max(1, min(in_cache, _MOST_GROUP_CELLS // (n_rows * (n_columns + 3))))
+    size = max(1, min(in_cache, _MOST_GROUP_CELLS // (n_rows * (n_columns + 3))))
+    # Large networks spend their time in BLAS, outside the GIL, so threads will do.
+    prefer = "threads" if in_cache == 1 else None
+    return workers.fit(partial(_fit_mlps, job), members, size, threads=1, prefer=prefer)
 
 
 def _fit_mlps(job: Job, members: Sequence[Member], advance: Advance) -> list[Any]:
