@@ -13,7 +13,7 @@ from skunc import EnsembleRegressor
 from skunc.plot import DecompositionDisplay, PredictionBandDisplay
 
 random = np.random.default_rng(0)
-x = random.uniform(1, 4, 600) * random.choice([-1, 1], 600)
+x = random.uniform(1, 4, 2000) * random.choice([-1, 1], 2000)
 X, y = x[:, None], random.normal(np.sin(1.5 * x), 0.1 + 0.05 * (x + 4))
 
 model = EnsembleRegressor(random_state=0).fit(X, y)
