@@ -129,7 +129,7 @@ class MCDropoutRegressor(UncertainRegressor, BaseMCDropout):
         The prediction for each row left out, and NaN for the others.
     n_features_in_ : int
         The number of columns seen during ``fit``.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if they were all strings.
 
     Examples

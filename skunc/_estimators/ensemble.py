@@ -241,7 +241,7 @@ class EnsembleRegressor(UncertainRegressor, BaseEnsemble):
         Each training row's mean over the members that left it out, or NaN.
     n_features_in_ : int
         The number of columns seen during ``fit``.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if they were all strings.
 
     Examples
@@ -282,7 +282,7 @@ class EnsembleClassifier(UncertainClassifier, BaseEnsemble):
         Each training row's probabilities from the members that left it out, or NaN.
     n_features_in_ : int
         The number of columns seen during ``fit``.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if they were all strings.
 
     Examples

@@ -60,7 +60,7 @@ class NeuralRegressor(RegressorMixin, BaseNetwork):
         The recipe in use.
     n_features_in_ : int
         The number of columns seen during ``fit``.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if they were all strings.
 
     Examples
