@@ -41,7 +41,12 @@ MODELS = {
 
 def uncertainty(name, X, y, n_jobs):
     model = clone(MODELS[name]).set_params(n_jobs=n_jobs, random_state=0)
-    return model.fit(X, np.round(y / 3)).predict_uncertainty(np.tile(X, (30, 1)))
+    rows = np.tile(X, (30, 1))
+    threaded = model.fit(X, np.round(y / 3)).predict_uncertainty(rows)
+    # The fit must repeat to the bit. A prediction's last bits follow BLAS's threads.
+    alone = model.set_params(n_jobs=1).predict_uncertainty(rows)
+    assert_allclose(threaded, alone, rtol=1e-11, atol=1e-14)
+    return alone
 
 
 @pytest.mark.parametrize("name", MODELS)

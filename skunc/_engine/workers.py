@@ -164,6 +164,11 @@ def limit_threads(limit: int | None) -> AbstractContextManager:
     )
 
 
+def one_blas_thread() -> AbstractContextManager:
+    """Fix BLAS's rounding, which depends on its number of threads."""
+    return _thread_pools(len(sys.modules)).limit(limits=1, user_api="blas")
+
+
 class _Interrupted(BaseException):
     pass
 

@@ -14,7 +14,7 @@ from .._data import checks
 from .._data.bags import Bags
 from .._data.training_set import TrainingSet
 from .._engine.chunks import map_chunks
-from .._engine.workers import Workers, limit_threads, training_session
+from .._engine.workers import Workers, one_blas_thread, training_session
 from .._maths.decomposition import Outputs
 from .._maths.pooling import Pool
 from .._members.fitting import Job
@@ -106,7 +106,7 @@ class BaseUncertainty(BaseEstimator):
                     f"The bags leave none of the {len(data)} rows out of bag. Use more "
                     "rows or a lower max_samples, or set calibration=None."
                 )
-            with limit_threads(1):
+            with one_blas_thread():
                 self._calibrate(_gather(rows, outputs, job, target), job)
         return self
 

@@ -11,7 +11,7 @@ from .._data.bags import Bags
 from .._data.rows import fingerprint, take_rows
 from .._data.training_set import TrainingSet
 from .._engine.chunks import map_chunks, map_in_threads
-from .._engine.workers import Workers
+from .._engine.workers import Workers, one_blas_thread
 from .._maths.decomposition import Outputs
 from .._members import cloning
 from .._members.fitting import Job, fit_members
@@ -137,7 +137,10 @@ class BaseEnsemble(BaseUncertainty):
             rows = job.bags.draw(number).left_out
             return rows, self._member_outputs(number, job.data.X, rows)
 
-        results = list(map_in_threads(held_out, range(self.n_estimators), self.n_jobs))
+        with one_blas_thread():
+            results = list(
+                map_in_threads(held_out, range(self.n_estimators), self.n_jobs)
+            )
         return [rows for rows, _ in results], [outputs for _, outputs in results]
 
     def _member_outputs(self, number: int, X: Any, rows: np.ndarray) -> Outputs:
