@@ -123,9 +123,8 @@ class NoiseModel:
             filled = np.bincount(X.indices, minlength=X.shape[1])
             self._fullest = np.argsort(-filled, kind="stable")[:_SPARSE_COLUMNS]
         if isinstance(X, list | tuple):
-            X = np.array(
-                X, dtype=object
-            )  # Rows of unequal length stay one-dimensional.
+            # Rows of unequal length stay one-dimensional.
+            X = np.array(X, dtype=object)
         shape = getattr(X, "shape", ())
         if isinstance(X, Mapping) and all(np.ndim(v) == 1 for v in X.values()):
             shape = (count_rows(X), len(X))

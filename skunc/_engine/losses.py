@@ -16,9 +16,9 @@ def squared_error(
     return np.einsum("mtr,mtr->mr", errors, errors) * (0.5 / errors.shape[1]), errors
 
 
-def softmax(logits: np.ndarray, axis: int = 1) -> np.ndarray:
-    odds = np.exp(logits - logits.max(axis=axis, keepdims=True))
-    odds /= odds.sum(axis=axis, keepdims=True)
+def softmax(logits: np.ndarray) -> np.ndarray:
+    odds = np.exp(logits - logits.max(axis=1, keepdims=True))
+    odds /= odds.sum(axis=1, keepdims=True)
     return odds
 
 

@@ -22,7 +22,8 @@ from .base import BaseUncertainty, Target
 from .classification import UncertainClassifier
 from .regression import UncertainRegressor
 
-_PROBE_ROWS = 200
+_IDENTITY_PROBE_ROWS = 50
+_POSTERIOR_PROBE_ROWS = 200
 
 
 class BaseEnsemble(BaseUncertainty):
@@ -168,7 +169,7 @@ class BaseEnsemble(BaseUncertainty):
         return outputs
 
     def _refuse_identical_members(self, job: Job) -> None:
-        probe = take_rows(job.data.X, thin(len(job.data), _PROBE_ROWS // 4))
+        probe = take_rows(job.data.X, thin(len(job.data), _IDENTITY_PROBE_ROWS))
         values = self._outputs(probe, variances=False).values
         if np.ptp(values, axis=0).max() < 1e-9 * np.ptp(values):
             raise ValueError(
@@ -196,7 +197,7 @@ class BaseEnsemble(BaseUncertainty):
         levels = []
         for number in range(len(self.estimators_)):
             seen = job.bags.draw(number).seen
-            probe = seen[thin(len(seen), _PROBE_ROWS)]
+            probe = seen[thin(len(seen), _POSTERIOR_PROBE_ROWS)]
             variances: Any = self._member_outputs(number, job.data.X, probe).variances
             levels.append(variances.mean(axis=0))
         # A posterior already holds the sampling variance, so it is not added again.

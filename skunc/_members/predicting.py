@@ -143,17 +143,14 @@ def predict_mlps(
     if len(shapes) > 1:
         return None
     is_bare = all(estimator is last_step(estimator) for estimator in estimators)
-    tables = [X] if is_bare else [unwrap(estimator, X)[1] for estimator in estimators]
-    if any(map(sparse.issparse, tables)):
-        return None
-    inputs = np.stack(
-        [
-            with_ones(_as_floats(table, mlps[0], np.float64), np.float64)
-            for table in tables
-        ]
-    )
+    tables = []
+    for estimator in estimators[:1] if is_bare else estimators:
+        mlp, table = unwrap(estimator, X)
+        if sparse.issparse(table):
+            return None
+        tables.append(with_ones(_as_floats(table, mlp, np.float64), np.float64))
     stack = Stack([layers_of(mlp) for mlp in mlps], mlps[0].activation, np.float64)
-    outputs = stack.predict(inputs, masks)
+    outputs = stack.predict(np.stack(tables), masks)
     if classes is not None:
         outputs = class_probabilities(outputs)
     return Outputs(outputs.swapaxes(1, 2))

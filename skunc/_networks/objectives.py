@@ -83,9 +83,7 @@ class Classes:
     ) -> Verdict:
         verdicts = []
         for gain in (1.0, 0.7, 0.5, 0.35):
-            pooled = pool.mean(
-                [softmax(member.T * gain, axis=0).T for member in outputs]
-            )
+            pooled = pool.mean([softmax(member * gain) for member in outputs])
             likelihood = np.einsum("rk,rk->r", pooled, targets) + 0.2 / len(targets)
             verdicts.append(Verdict(-np.log(likelihood), gain))
         return min(verdicts, key=lambda verdict: weights @ verdict.losses)
