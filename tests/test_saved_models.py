@@ -1,21 +1,23 @@
 """Models that were saved in each released format still load and predict alike.
 
-Run this file with a new format's number to write its sample. Never rewrite an old one.
+``saved/write_samples.py`` writes the samples. Never rewrite a released one.
 """
 
 import pickle
-import sys
+import warnings
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from saved.write_samples import INPUTS, KINDS, answers
+from sklearn.exceptions import InconsistentVersionWarning
 
 import skunc
 
 FOLDER = Path(__file__).parent / "saved"
-FORMATS = [1]
+SAMPLES = [path for kind in KINDS for path in sorted(FOLDER.glob(f"*_{kind}.pickle"))]
 
 
 def make_table():
@@ -31,7 +33,7 @@ def make_table():
     return X, np.cos(steps) + steps % 3 + np.sin(steps**2) / 3
 
 
-def answers(model, X):
+def first_answers(model, X):
     """Query training rows, and rows beyond them and with a new category."""
     X = pd.concat([X[:5], X[:5].assign(x=9.0, kind="new")])
     if hasattr(model, "classes_"):
@@ -45,39 +47,29 @@ def answers(model, X):
     return np.concatenate(results, axis=None)
 
 
-def fit_models(X, y):
-    small = {"hidden_layer_sizes": (4,), "max_iter": 20, "recipe": "sharp"}
-    regressor, classifier = (
-        skunc.NeuralRegressor(**small),
-        skunc.NeuralClassifier(**small),
-    )
-    shared, labels = (
-        {"n_estimators": 3, "random_state": 0},
-        np.where(y > 1, "high", "low"),
-    )
-    return [
-        skunc.EnsembleRegressor(regressor, max_samples=0.5, **shared).fit(X, y),
-        skunc.EnsembleClassifier(classifier, class_order=["low", "high"], **shared).fit(
-            X, labels
-        ),
-        skunc.MCDropoutRegressor(regressor, **shared).fit(X, y),
-        skunc.MCDropoutClassifier(classifier, **shared).fit(X, labels),
-    ]
-
-
-@pytest.mark.parametrize("number", FORMATS)
-def test_saved_models_load_whole(number):
+def test_the_first_sample_loads_whole():
     X, y = make_table()
-    for model, expected in pickle.loads(
-        (FOLDER / f"format_{number}.pickle").read_bytes()
-    ):
-        assert_allclose(answers(model, X), expected, rtol=1e-7, atol=1e-10)
+    for model, expected in pickle.loads((FOLDER / "format_1.pickle").read_bytes()):
+        assert_allclose(first_answers(model, X), expected, rtol=1e-7, atol=1e-10)
         if isinstance(model, skunc.EnsembleRegressor):
             model.set_params(warm_start=True, n_estimators=4).fit(X, y)
             assert len(model.predict_members(X)) == 4
 
 
-if __name__ == "__main__":
-    X, y = make_table()
-    with open(FOLDER / f"format_{sys.argv[1]}.pickle", "xb") as file:
-        pickle.dump([(model, answers(model, X)) for model in fit_models(X, y)], file, 4)
+@pytest.fixture(params=SAMPLES, ids=lambda path: path.stem)
+def sample(request):
+    if "torch" in request.param.name:
+        pytest.importorskip("skorch")
+    # Patch releases of scikit-learn warn too.
+    with warnings.catch_warnings(action="ignore", category=InconsistentVersionWarning):
+        return pickle.loads(request.param.read_bytes())
+
+
+def test_saved_models_give_the_same_answers_also_when_saved_again(sample):
+    for name, (model, input_name, _, _, expected) in sample.items():
+        tolerance = 1e-4 if input_name == "float32" else 1e-7
+        for loaded in (model, pickle.loads(pickle.dumps(model))):
+            found = answers(loaded, INPUTS[input_name][1])
+            assert found.keys() == expected.keys()
+            for key, values in expected.items():
+                assert_allclose(found[key], values, tolerance, 1e-10, err_msg=name)

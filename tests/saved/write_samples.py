@@ -1,0 +1,140 @@
+"""Write a sample of saved models: python tests/saved/write_samples.py KIND FORMAT
+
+Run it with the commit that releases the format. It never overwrites a sample.
+"""
+
+import pickle
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import sklearn
+from scipy import sparse
+from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.linear_model import BayesianRidge, LogisticRegression, Ridge
+from sklearn.neural_network import MLPClassifier, MLPRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.tree import DecisionTreeClassifier
+
+import skunc
+
+# scikit-learn's own estimators load only in the version that saved them.
+SKLEARN = ".".join(sklearn.__version__.split(".")[:2])
+STEPS = np.arange(150)
+# Rounded, so that every platform builds the same bits.
+NUMBERS = np.cos(STEPS[:, None] * [1, 2.3, 3.7]).round(4)
+TARGET = (NUMBERS @ [1, -2, 0] + np.sin(STEPS**2) * (1.1 + NUMBERS[:, 2]) / 2).round(3)
+LABELS = np.array(["low", "mid", "high"])[np.digitize(TARGET, [-1, 1])]
+TABLE = pd.DataFrame(
+    {
+        "x": np.where(STEPS % 10, NUMBERS[:, 0], np.nan),
+        "kind": np.array(list("abc"), object)[STEPS % 3],
+        "day": np.datetime64("2020-01-01", "s") + (STEPS * 40_000).astype("m8[s]"),
+    }
+)
+INPUTS = {
+    "array": (NUMBERS, np.r_[NUMBERS[:6], 9 * NUMBERS[:4]]),
+    "sparse": (sparse.csr_array(NUMBERS), sparse.csr_array(3 * NUMBERS[:10])),
+    "float32": (NUMBERS.astype("f4"), 2 * NUMBERS[:10].astype("f4")),
+    "table": (TABLE, pd.concat([TABLE[:6], TABLE[:4].assign(x=9.0, kind="new")])),
+}
+SHARED = {"n_estimators": 6, "random_state": 0}
+
+
+def answers(model, rows):
+    """Everything that a model says of ordinary and of unfamiliar rows."""
+    results = {
+        "members": skunc.predict_members(model, rows),
+        "uncertainty": skunc.predict_uncertainty(model, rows),
+    }
+    if hasattr(model, "classes_"):
+        results["probabilities"] = model.predict_proba(rows)
+        results["sets"] = skunc.predict_set(model, rows, 0.8)
+        results["class sets"] = skunc.predict_set(model, rows, 0.7, per_class=True)
+    else:
+        dist = skunc.predict_dist(model, rows)
+        results["mean"] = model.predict(rows)
+        results["interval"] = skunc.predict_interval(model, rows, 0.8)
+        results["dist"] = dist.ppf(0.1), dist.cdf(1), dist.logpdf(1), dist.var()
+    for name in ("oob_prediction_", "oob_decision_function_", "epistemic_scale_"):
+        if hasattr(model, name):
+            results[name] = getattr(model, name)
+    if hasattr(model, "estimators_samples_"):
+        results["bags"] = np.concatenate(model.estimators_samples_)
+    return {name: np.array(values, float) for name, values in results.items()}
+
+
+def regressor(base, **parameters):
+    return skunc.EnsembleRegressor(base, **SHARED | parameters)
+
+
+def classifier(base, **parameters):
+    return skunc.EnsembleClassifier(base, **SHARED | parameters)
+
+
+def sklearn_models():
+    """Yield a name, a model, the name of its input, its y and its fit parameters."""
+    weights = {"sample_weight": STEPS % 4}
+    boosting = HistGradientBoostingRegressor(max_iter=4, max_leaf_nodes=4)
+    mlp = {"hidden_layer_sizes": (5,), "tol": 0.05}
+    tree = DecisionTreeClassifier(max_depth=4, class_weight={"mid": 2})
+    ridge, order = regressor(Ridge()), ["low", "mid", "high"]
+    yield "two targets", ridge, "array", np.c_[TARGET, TARGET**2], {}
+    yield "posterior", regressor(BayesianRidge(), bootstrap=True), "array", TARGET, {}
+    yield "groups", regressor(boosting), "array", TARGET, {"groups": STEPS // 3}
+    yield "weights", regressor(Ridge()), "sparse", TARGET, weights
+    yield "mlp", regressor(MLPRegressor(**mlp)), "array", TARGET, {}
+    yield "tree", classifier(tree, class_order=order), "array", LABELS, {}
+    yield "conformal", regressor(Ridge()), "array", TARGET, {}
+    yield "conformal raw", regressor(Ridge(), calibration=None), "array", TARGET, {}
+    yield "conformal sets", classifier(LogisticRegression()), "array", LABELS, {}
+    pipeline = make_pipeline(StandardScaler(), regressor(Ridge()))
+    yield "in a pipeline", pipeline, "array", TARGET, {}
+    dropout = skunc.MCDropoutClassifier(
+        make_pipeline(StandardScaler(), MLPClassifier(**mlp)), **SHARED
+    )
+    yield "mlp dropout", dropout, "array", LABELS, {}
+
+
+def own_models():
+    small = {"hidden_layer_sizes": (4,), "max_iter": 20}
+    network = skunc.NeuralRegressor(**small, warm_start=True)
+    yield "regressor", regressor(network), "table", TARGET, {}
+    yield "conformal", regressor(network), "table", TARGET, {}
+    yield "classifier", classifier(skunc.NeuralClassifier(**small)), "table", LABELS, {}
+    yield "dropout", skunc.MCDropoutRegressor(network, **SHARED), "table", TARGET, {}
+
+
+def torch_models():
+    import skorch
+    from torch import nn
+
+    module = nn.Sequential(nn.Linear(3, 5), nn.ReLU(), nn.Linear(5, 3))
+    net = skorch.NeuralNetClassifier(
+        module, criterion=nn.CrossEntropyLoss, max_epochs=3, train_split=None, verbose=0
+    )
+    yield "dropout", skunc.MCDropoutClassifier(net, **SHARED), "float32", LABELS, {}
+    yield "ensemble", classifier(net, n_estimators=3), "float32", LABELS, {}
+
+
+def fit_sample(models):
+    sample = {}
+    for name, model, input_name, y, parameters in models:
+        X, rows = INPUTS[input_name]
+        model.fit(X, y, **parameters)
+        if name.startswith("conformal"):
+            new = X.assign(x=X["x"] + 0.01) if input_name == "table" else X + 0.01
+            model.conformalize(new[:60], y[:60])
+        sample[name] = model, input_name, y, parameters, answers(model, rows)
+    return sample
+
+
+KINDS = {f"sklearn_{SKLEARN}": sklearn_models, "own": own_models, "torch": torch_models}
+
+if __name__ == "__main__":
+    kind, number = sys.argv[1:]
+    sample = fit_sample(KINDS[kind]())
+    with open(Path(__file__).with_name(f"format_{number}_{kind}.pickle"), "xb") as file:
+        pickle.dump(sample, file, 4)
