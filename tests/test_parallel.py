@@ -2,16 +2,20 @@
 
 import multiprocessing
 import os
+import threading
 import tracemalloc
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import joblib
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.linear_model import Lasso, Ridge
+from sklearn.model_selection import cross_val_score
 from sklearn.neural_network import MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -66,6 +70,74 @@ def test_a_warning_from_every_member_is_shown_once(base, n_jobs, linear):
     with warnings.catch_warnings(record=True, action="always") as caught:
         EnsembleRegressor(base, n_jobs=n_jobs, random_state=0).fit(*linear)
     assert [warning.category for warning in caught] == [ConvergenceWarning]
+
+
+@pytest.mark.parametrize("names", [["a", "b", "c"], ["x1", "x2", "0.5", "1.5"]])
+def test_each_column_that_earns_a_warning_is_named(names, linear):
+    X = pd.DataFrame({name: [f"id{i}" for i in range(300)] for name in names})
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        clone(MODELS["network"]).fit(X.assign(x=linear[0][:, 0]), linear[1])
+    assert [str(warning.message).split("'")[1] for warning in caught] == names
+
+
+def process_state():
+    hooks = {name: value for name, value in vars(warnings).items() if "show" in name}
+    return hooks, list(warnings.filters), threadpool_info()
+
+
+class Waiting(Ridge):
+    """Says that it has arrived, then waits inside a block that hides warnings."""
+
+    def __init__(self, arrive=None, wait=None):
+        super().__init__()
+        self.arrive, self.wait = arrive, wait
+
+    def fit(self, X, y):
+        with warnings.catch_warnings(action="ignore"):
+            self.arrive()
+            assert self.wait()
+        return super().fit(X, y)
+
+
+def test_overlapping_fits_leave_the_process_as_it_was(linear):
+    """The first to start ends first, which defeats plain saving and restoring."""
+    first_in, second_in, first_out = (threading.Event() for _ in range(3))
+
+    def fit(arrived, awaited):
+        base = Waiting(lambda: arrived.set(), lambda: awaited.wait(30))
+        with joblib.parallel_config("threading"):
+            EnsembleRegressor(base, n_estimators=4, n_jobs=2).fit(*linear)
+
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        before = process_state()
+        with ThreadPoolExecutor(2) as pool:
+            first = pool.submit(fit, first_in, second_in)
+            assert first_in.wait(30)
+            second = pool.submit(fit, second_in, first_out)
+            first.result()
+            first_out.set()
+            second.result()
+        assert process_state() == before
+        warnings.warn("later", stacklevel=1)
+    assert [str(warning.message) for warning in caught] == ["later"]
+
+
+def test_cross_validation_in_threads_keeps_warnings_and_blas(linear):
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        hooks, _, pools = process_state()
+        with joblib.parallel_config("threading"):
+            cross_val_score(MODELS["network"], *linear, n_jobs=3)
+        assert process_state()[::2] == (hooks, pools)
+        warnings.warn("later", stacklevel=1)
+    assert str(caught[-1].message) == "later"
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.parametrize("name", ["network", "tree"])
+def test_the_multiprocessing_backend(name, linear):
+    with joblib.parallel_config("multiprocessing"):
+        found = uncertainty(name, *linear, 2)
+    assert_array_equal(found, uncertainty(name, *linear, None))
 
 
 @pytest.mark.parametrize("n_jobs", [None, 2])

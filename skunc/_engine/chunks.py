@@ -1,15 +1,12 @@
 """Predict in chunks of rows, in bounded memory and without worker processes."""
 
-import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from joblib import cpu_count, effective_n_jobs
-from sklearn.utils.parallel import Parallel, delayed
 
 from .._data.rows import count_rows, take_rows
-from .workers import limit_threads
+from .workers import map_in_threads
 
 _MOST_ROWS = 4096
 _MOST_VALUES = 2**19
@@ -34,24 +31,3 @@ def map_chunks(
         for whole, part in zip(joined, parts, strict=True):
             whole[rows] = part
     return joined
-
-
-def map_in_threads(
-    function: Callable[[Any], Any], items: Sequence[Any], n_jobs: int | None
-) -> Iterator[Any]:
-    """Yield ``function(item)`` in order, without starting or feeding a process."""
-    wanted = 1 if n_jobs is None else min(effective_n_jobs(n_jobs), len(items))
-    if wanted == 1 or (n_threads := min(wanted, cpu_count())) == 1:
-        yield from map(function, items)
-        return
-    share = cpu_count() // n_threads
-
-    def limited(item: Any) -> Any:
-        with limit_threads(share):  # OpenMP's limit is per thread.
-            return function(item)
-
-    # Each task swaps the process's warning filters, so put them back afterwards.
-    with limit_threads(share), warnings.catch_warnings():
-        yield from Parallel(n_threads, backend="threading", return_as="generator")(
-            map(delayed(limited), items)
-        )

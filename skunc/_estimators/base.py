@@ -14,7 +14,8 @@ from .._data import checks
 from .._data.bags import Bags
 from .._data.training_set import TrainingSet
 from .._engine.chunks import map_chunks
-from .._engine.workers import Workers, one_blas_thread, training_session
+from .._engine.process import limit_threads
+from .._engine.workers import Workers, training_session
 from .._maths.decomposition import Outputs
 from .._maths.pooling import Pool
 from .._members.fitting import Job
@@ -106,7 +107,7 @@ class BaseUncertainty(BaseEstimator):
                     f"The bags leave none of the {len(data)} rows out of bag. Use more "
                     "rows or a lower max_samples, or set calibration=None."
                 )
-            with one_blas_thread():
+            with limit_threads(1):
                 self._calibrate(_gather(rows, outputs, job, target), job)
         return self
 

@@ -10,8 +10,9 @@ from .._data import checks
 from .._data.bags import Bags
 from .._data.rows import fingerprint, take_rows
 from .._data.training_set import TrainingSet
-from .._engine.chunks import map_chunks, map_in_threads
-from .._engine.workers import Workers, one_blas_thread
+from .._engine.chunks import map_chunks
+from .._engine.process import limit_threads
+from .._engine.workers import Workers, map_in_threads
 from .._maths.decomposition import Outputs
 from .._members import cloning
 from .._members.fitting import Job, fit_members
@@ -138,7 +139,7 @@ class BaseEnsemble(BaseUncertainty):
             rows = job.bags.draw(number).left_out
             return rows, self._member_outputs(number, job.data.X, rows)
 
-        with one_blas_thread():
+        with limit_threads(1):
             results = list(
                 map_in_threads(held_out, range(self.n_estimators), self.n_jobs)
             )

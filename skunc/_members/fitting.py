@@ -52,7 +52,6 @@ def fit_members(members: Sequence[Member], job: Job, workers: Workers) -> list[A
     """Fit members that come from one template, and return their estimators."""
     if not members:
         return []
-    workers.expect(len(members))
     template = members[0].estimator
     if is_built_in(template):
         networks = [member.estimator for member in members]

@@ -37,7 +37,6 @@ def train_with_best_recipe(
     tried = [_train(task, recipes[0], trials, workers)]
     order = [0]
     for step, recipe in enumerate(recipes[1:], 1):
-        workers.expect(len(trials))
         tried.append(_train(task, recipe, trials, workers))
         lead, doubt = _lead(task, tried[step], tried[step - 1])
         if lead > 2 * doubt:
