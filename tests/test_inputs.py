@@ -15,6 +15,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.neural_network import MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 from sklearn.svm import SVR
@@ -244,7 +245,15 @@ def test_bad_rows_at_predict_time(spoil, message, table):
 @pytest.mark.parametrize(
     ("model", "message"),
     [
-        (EnsembleRegressor(n_estimators=1), "n_estimators .* at least 2; got 1"),
+        (EnsembleRegressor(n_estimators=1), "n_estimators .* from 2 to 10,000; got 1"),
+        (EnsembleRegressor(n_estimators=10**6), "n_estimators .* 10,000; got 1000000"),
+        (EnsembleRegressor(max_samples=10**12, bootstrap=True), "which is 300000"),
+        (NeuralRegressor((10**6,)), "hidden_layer_sizes .* at most 20,000"),
+        (NeuralRegressor(max_iter=10**9), "max_iter .* 1,000,000"),
+        (
+            EnsembleRegressor(MLPRegressor(hidden_layer_sizes=(10**6,))),
+            "hidden_layer_sizes .* at most 20,000",
+        ),
         (EnsembleRegressor(max_samples=1.5), "max_samples .* got 1.5"),
         (EnsembleRegressor(max_samples=301), "more than the 300 rows"),
         (EnsembleRegressor(calibration="cv"), "calibration .* got 'cv'"),
@@ -278,3 +287,25 @@ def test_bad_parameters(model, message, linear):
 def test_bad_data(y, extra, message):
     with pytest.raises(ValueError, match=message):
         EnsembleRegressor().fit(np.eye(4), y, **extra)
+
+
+@pytest.mark.parametrize("container", [list, pd.Series])
+@pytest.mark.parametrize("labels", [["a", 1], [1, "a"]])
+def test_labels_that_mix_strings_and_numbers(container, labels):
+    with pytest.raises(ValueError, match=r"mixes strings .* 'a' and 1\."):
+        EnsembleClassifier().fit(np.eye(4), container(labels * 2))
+
+
+@pytest.mark.parametrize(
+    "column", [pa.array, lambda values: pa.chunked_array([values])]
+)
+def test_arrow_columns_as_targets_weights_and_groups(column, labelled, linear):
+    extra = {"sample_weight": np.arange(300) % 3, "groups": np.arange(300) // 2}
+    for model, (X, y) in [
+        (quick(), linear),
+        (quick(Ridge()), linear),
+        (EnsembleClassifier(LogisticRegression(), random_state=0), labelled),
+    ]:
+        expected = model.fit(X, y, **extra).predict_uncertainty(X)
+        model.fit(X, column(y), **{name: column(v) for name, v in extra.items()})
+        assert_array_equal(model.predict_uncertainty(X), expected)

@@ -6,10 +6,16 @@ import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.compose import TransformedTargetRegressor
+from sklearn.ensemble import StackingClassifier, StackingRegressor
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import log_loss
-from sklearn.model_selection import GridSearchCV, cross_validate
+from sklearn.model_selection import (
+    FixedThresholdClassifier,
+    GridSearchCV,
+    TunedThresholdClassifierCV,
+    cross_validate,
+)
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -152,3 +158,26 @@ def test_nll_scorer_is_the_log_loss_of_a_classifier(labelled):
         X, y
     )
     assert metrics.nll_scorer(model, X, y) == -log_loss(y, model.predict_proba(X))
+
+
+@pytest.mark.parametrize(
+    "wrapper", [FixedThresholdClassifier, TunedThresholdClassifierCV]
+)
+def test_a_decision_threshold_around_the_ensemble(wrapper, linear):
+    X, y = linear[0], linear[1] > 0
+    direct = EnsembleClassifier(LogisticRegression(), random_state=0)
+    with pytest.raises(NotFittedError):
+        skunc.predict_set(wrapper(direct), X)
+    assert_array_equal(
+        skunc.predict_uncertainty(wrapper(direct).fit(X, y), X),
+        direct.fit(X, y).predict_uncertainty(X),
+    )
+
+
+def test_stacking_with_its_default_final_estimator_as_the_base(linear):
+    X, y = linear
+    shared = {"n_estimators": 3, "random_state": 0}
+    regressor = EnsembleRegressor(StackingRegressor([("a", Ridge())]), **shared)
+    assert regressor.fit(X, y).score(X, y) > 0.8
+    base = StackingClassifier([("a", LogisticRegression())])
+    assert EnsembleClassifier(base, **shared).fit(X, y > 0).score(X, y > 0) > 0.8

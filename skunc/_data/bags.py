@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+_MOST_REPEATS = 1000
+
 
 class Bag(NamedTuple):
     seen: np.ndarray
@@ -45,10 +47,10 @@ class Bags:
                 "groups out if the rows are independent."
             )
         if isinstance(max_samples, Integral):
-            if max_samples > n_rows and not bootstrap:
+            if max_samples > (most := n_rows * (_MOST_REPEATS if bootstrap else 1)):
                 raise ValueError(
-                    f"max_samples={max_samples} is more than the {n_rows} rows. Lower "
-                    "it, or give a fraction."
+                    f"max_samples={max_samples} is more than the {n_rows} rows allow, "
+                    f"which is {most}. Lower it, or give a fraction."
                 )
             max_samples = max_samples / n_rows
         n_draws = max(1, int(max_samples * n_units + 1e-9))

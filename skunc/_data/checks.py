@@ -32,9 +32,11 @@ def _is_flag(value: Any) -> bool:
 
 
 def integer(test: Callable[[Any], bool], wanted: str) -> Rule:
-    return Rule(
-        lambda v: isinstance(v, Integral) and not _is_flag(v) and test(v), wanted
-    )
+    return number(lambda value: isinstance(value, Integral) and test(value), wanted)
+
+
+def count(least: int, most: int) -> Rule:
+    return integer(lambda n: least <= n <= most, f"an integer from {least} to {most:,}")
 
 
 def number(test: Callable[[Any], bool], wanted: str) -> Rule:
@@ -51,6 +53,15 @@ def one_of(*options: str | None) -> Rule:
 FLAG = Rule(_is_flag, "True or False")
 COUNT = integer(lambda value: value > 0, "a positive integer")
 SHARE = number(lambda value: 0 < value < 1, "between 0 and 1")
+# This limit and the others lie far above real use, to catch typing errors at once.
+MOST_UNITS = 20_000
+LAYER_SIZES = Rule(
+    lambda value: (
+        all(map(COUNT.accepts, sizes := np.atleast_1d(np.array(value, object))))
+        and sum(sizes) <= MOST_UNITS
+    ),
+    f"positive integers that sum to at most {MOST_UNITS:,}",
+)
 
 
 def require(estimator: Any, /, **rules: Rule) -> None:

@@ -13,6 +13,14 @@ from .training_set import without_missing
 def read_labels(y: Any) -> np.ndarray:
     """Return a classifier's labels as a flat array."""
     labels = column_or_1d(without_missing(y), warn=True)
+    if labels.dtype == object:
+        is_text = [isinstance(label, str) for label in labels]
+        if any(is_text) and not all(is_text):
+            text, other = labels[is_text.index(True)], labels[is_text.index(False)]
+            raise ValueError(
+                f"y mixes strings and other labels, such as {text!r} and {other!r}. "
+                "Give them one type, for instance with y.astype(str)."
+            )
     if labels.dtype == object and not isinstance(labels[0], str):
         labels = pd.Series(labels).infer_objects().to_numpy()
     check_classification_targets(labels)

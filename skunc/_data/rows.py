@@ -45,8 +45,8 @@ def take_rows(X: Any, rows: np.ndarray | slice) -> Any:
         return [X[row] for row in rows]
     if isinstance(X, np.ndarray) and X.flags.c_contiguous:
         return X.take(rows, axis=0)  # Much faster than X[rows] on narrow arrays.
-    if hasattr(X, "num_rows"):
-        return X.take(rows)  # An Arrow table, where X[...] means columns.
+    if type(X).__module__.startswith("pyarrow"):
+        return X.take(rows)
     return X[rows]
 
 

@@ -115,6 +115,10 @@ def _read_groups(groups: Any) -> np.ndarray | None:
 
 def without_missing(y: Any) -> np.ndarray:
     values = np.asarray(y)
+    if isinstance(y, list | tuple) and values.dtype.kind == "U":
+        # NumPy turns the numbers and NaN among strings into strings too.
+        cells = np.array(y, object)
+        values = values if (cells == values).all() else cells
     if (missing := pd.isna(values)).any():
         raise ValueError(
             f"Input y contains NaN or another missing value, first in row "

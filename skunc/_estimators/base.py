@@ -22,10 +22,13 @@ from .._members.fitting import Job
 from .._members.routing import member_parameters
 from .._members.wrappers import innermost, nesting
 
+_MOST_MEMBERS = 10_000
 _INSTANCE = checks.Rule(
     lambda value: (
         not isinstance(value, type)
-        and all(hasattr(value, name) for name in ("fit", "predict", "get_params"))
+        and all(hasattr(value, name) for name in ("fit", "get_params"))
+        # A Stacking estimator hides its predict until it is fitted.
+        and (hasattr(value, "predict") or hasattr(type(value), "predict"))
     ),
     "an instance with fit, predict and get_params",
 )
@@ -140,7 +143,7 @@ class BaseUncertainty(BaseEstimator):
         checks.require(
             self,
             estimator=_INSTANCE | checks.one_of(None),
-            n_estimators=checks.integer(lambda n: n > 1, "an integer of at least 2"),
+            n_estimators=checks.count(2, _MOST_MEMBERS),
             max_samples=checks.COUNT | fraction | checks.one_of("auto"),
             reset_params=checks.FLAG,
             calibration=checks.one_of("oob", None),

@@ -10,6 +10,7 @@ from scipy import sparse
 from sklearn.pipeline import Pipeline
 
 from .._data.bags import Bags
+from .._data.checks import LAYER_SIZES, require
 from .._data.rows import places_by, take_rows
 from .._data.training_set import TrainingSet, cut_parameters
 from .._engine.stack import members_in_cache
@@ -89,6 +90,7 @@ def _fit_stacked_mlps(
     members: Sequence[Member], job: Job, workers: Workers
 ) -> list[Any]:
     mlp, n_rows = last_step(members[0].estimator), len(job.data)
+    require(mlp, hidden_layer_sizes=LAYER_SIZES)
     n_columns = int(np.prod(getattr(job.data.X, "shape", (n_rows,))[1:]))
     widths = [n_columns, *np.atleast_1d(mlp.hidden_layer_sizes).tolist(), 1]
     itemsize = 4 if getattr(job.data.X, "dtype", None) == np.float32 else 8

@@ -5,6 +5,7 @@ from typing import Any
 
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.pipeline import Pipeline
 
 
@@ -16,15 +17,17 @@ def comes_from(estimator: Any, *packages: str) -> bool:
 
 
 def is_search(model: Any) -> bool:
-    return all(hasattr(model, name) for name in ("estimator", "cv", "refit"))
+    return all(hasattr(model, name) for name in ("estimator", "refit", "error_score"))
 
 
 def wrapped_by(model: Any) -> Any:
-    """Return the estimator whose predictions ``model`` passes on, or None."""
+    """Return the estimator whose outputs ``model`` passes on, or None."""
     if isinstance(model, Pipeline):
         return model.steps[-1][1]
     if isinstance(model, FrozenEstimator):
         return model.estimator
+    if isinstance(model, FixedThresholdClassifier | TunedThresholdClassifierCV):
+        return getattr(model, "estimator_", model.estimator)
     if is_search(model):
         return getattr(model, "best_estimator_", model.estimator)
     return None

@@ -22,6 +22,7 @@ from .objectives import Objective
 from .selection import Trained, train_with_best_recipe, train_with_recipe
 from .training import Entrant, Recipe, Task
 
+_MOST_EPOCHS = 1_000_000
 _ODD_ROWS_PER_BLOCK = 256
 
 
@@ -95,10 +96,10 @@ class BaseNetwork(BaseEstimator):
     def _check_parameters(self) -> None:
         checks.require(
             self,
-            hidden_layer_sizes=checks.Rule(_are_sizes, "positive integers"),
+            hidden_layer_sizes=checks.LAYER_SIZES,
             activation=checks.one_of(*ACTIVATIONS),
             learning_rate=checks.number(lambda rate: 0 < rate < np.inf, "positive"),
-            max_iter=checks.COUNT | checks.one_of("auto"),
+            max_iter=checks.count(1, _MOST_EPOCHS) | checks.one_of("auto"),
             batch_size=checks.COUNT | checks.one_of("auto"),
             recipe=checks.one_of("auto", *(recipe.name for recipe in self._recipes)),
             early_stopping=checks.FLAG,
@@ -187,10 +188,6 @@ class BaseNetwork(BaseEstimator):
             ],
             checks.check_query(self, X),
         )
-
-
-def _are_sizes(value: Any) -> bool:
-    return all(map(checks.COUNT.accepts, np.atleast_1d(np.array(value, object))))
 
 
 def fit_networks(
