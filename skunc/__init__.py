@@ -1,6 +1,6 @@
 """Calibrated aleatoric and epistemic uncertainty for any scikit-learn estimator."""
 
-from . import metrics, plot
+from . import _migration, metrics, plot  # noqa: F401 (lets older models load)
 from ._access import (
     conformalize,
     predict_dist,

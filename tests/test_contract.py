@@ -34,8 +34,9 @@ FURTHER_CHECKS = [
     estimator_checks.check_sample_weights_not_overwritten,
     estimator_checks.check_all_zero_sample_weights_error,
 ]
-LAYERS = ["_maths", "_data", "_engine", "_networks", "_members", "_calibration"]
-LAYERS += ["_estimators", "_access", "metrics", "plot"]
+LAYERS = ["_types", "_saving", "_maths", "_data", "_engine", "_networks"]
+LAYERS += ["_calibration", "_members", "_adapters", "_committees", "_estimators"]
+LAYERS += ["_migration", "_access", "metrics", "plot"]
 
 
 @pytest.mark.filterwarnings("default")

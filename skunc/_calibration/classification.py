@@ -8,14 +8,19 @@ from scipy.optimize import minimize
 
 from .._maths.conformal import effective_size
 from .._maths.decomposition import sum_classes
+from .._saving import Saved
+from .._types import Table
 from .evidence import Evidence, thin
 from .noise import NoiseModel
 
-_MOST_VALUES = 100_000
+# Three parameters need no more than so many probabilities, or so many rows.
+_MOST_VALUES, _LEAST_ROWS = 100_000, 2000
+# The search, over the log power, the offset and the slope, starts near no change.
+_START, _BOUNDS = [0, 0.02, 0.3], [(-3, 3), (0, 1), (0, 10)]
 
 
 @dataclass(frozen=True)
-class ProbabilityCalibration:
+class ProbabilityCalibration(Saved, saved_as="probability calibration"):
     """Tempers each member, then moves a share of it to the classes it confuses.
 
     A deep tree says only 0 or 1, which would make a coin flip look epistemic.
@@ -43,7 +48,7 @@ class ProbabilityCalibration:
         brier = sum_classes((raw - truth) ** 2)
         noise_model, errors = None, np.zeros(len(labels))
         if not models_noise and NoiseModel.can_learn_from(evidence):
-            noise_model = NoiseModel(steady=False)
+            noise_model = NoiseModel(reads_summary=False)
             relative = noise_model.fit_predict(
                 evidence, _favourite(raw), brier[:, None]
             )
@@ -57,15 +62,13 @@ class ProbabilityCalibration:
         confusion = _confusion(raw.T @ (truth * shares[:, None]), prior, size)
         start = cls(1, 0, 0, confusion, prior / (size + 1), noise_model)
 
-        most_rows = max(
-            2000, _MOST_VALUES // (n_classes * int(evidence.pool.counts.max()))
-        )
-        rows = thin(len(labels), most_rows)
+        values_per_row = n_classes * int(evidence.pool.counts.max())
+        rows = thin(len(labels), max(_LEAST_ROWS, _MOST_VALUES // values_per_row))
         sample = evidence.select(rows)
         fitted = start._tuned(sample, errors[rows], weights[rows], size)
         return fitted, fitted._smooth(fitted._pooled(evidence), errors)
 
-    def apply(self, X: Any, members: np.ndarray) -> np.ndarray:
+    def apply(self, X: Table, members: np.ndarray) -> np.ndarray:
         """Calibrate ``(member, row, class)`` probabilities."""
         errors = np.zeros(members.shape[1])
         if self.noise_model is not None:
@@ -112,11 +115,8 @@ class ProbabilityCalibration:
             likelihood = trial._smooth(pooled[trial.power], errors)[true_class]
             return point[0] ** 2 / size - shares @ np.log(likelihood)
 
-        bounds = [(-3, 3), (0, 1), (0, 10)]
         options = {"ftol": 1e-6, "maxiter": 40}
-        return candidate(
-            minimize(loss, [0, 0.02, 0.3], bounds=bounds, options=options).x
-        )
+        return candidate(minimize(loss, _START, bounds=_BOUNDS, options=options).x)
 
 
 def _favourite(probabilities: np.ndarray) -> np.ndarray:

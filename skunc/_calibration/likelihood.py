@@ -6,6 +6,7 @@ from scipy.optimize import minimize
 from .._maths.conformal import effective_size
 from .._maths.tails import Tail
 from .evidence import thin
+from .terms import TERMS
 
 _MOST_ROWS = 10_000
 # The likelihood alone would often shrink the epistemic terms, and with them the
@@ -13,51 +14,51 @@ _MOST_ROWS = 10_000
 _EPISTEMIC_ALLOWANCE = 0.01
 # A tail is searched as (skew / lightness, 1 / lightness).
 _USUAL_TAIL, _TAIL_DOUBT = np.array([0.0, 0.5]), np.array([0.5, 0.3])
+# Log coefficients. An epistemic one is at most 1 before the total is rescaled.
+_TERM_BOUNDS = [(-25, 0 if term.is_epistemic else 10) for term in TERMS.values()]
 _TAIL_BOUNDS = [(-2.0, 2.0), (0.05, 1.4)]
 _SEARCH = {"jac": True, "method": "L-BFGS-B", "options": {"ftol": 1e-6, "maxiter": 60}}
 
 
 def fit_variance(
     residuals: np.ndarray,
-    blur: np.ndarray,
+    jitter: np.ndarray,
     terms: np.ndarray,
-    excess: np.ndarray,
+    offset: np.ndarray,
     weights: np.ndarray,
     groups: np.ndarray | None,
 ) -> tuple[np.ndarray, Tail]:
-    """Fit ``variance = terms @ coefficients + excess``, in units of the mean square.
+    """Fit ``variance = terms @ coefficients + offset``, in units of the mean square.
 
-    The terms are two shapes of noise and a constant, then the two epistemic
-    ones, which get coefficients of at most 1 before the total is rescaled.
-    ``blur`` is added to the residuals wherever a density is fitted.
+    The columns of ``terms`` follow ``TERMS``. ``jitter`` is added to the residuals
+    wherever a density is fitted.
     """
     size = effective_size(np.abs(residuals), weights, groups)
     sample = thin(len(residuals), _MOST_ROWS)
-    likelihood = _Likelihood((residuals + blur)[sample], weights[sample], size)
-    # Rewards for large coefficients, which fade with more rows. On a few dozen they
-    # keep the noise near constant, and allow for the error in its estimate.
-    rewards = np.array([0, 0, 1.5, 1, 1]) / (size + 2)
-    rewards[3:] += _EPISTEMIC_ALLOWANCE
-    sampled_terms, sampled_excess = terms[sample], excess[sample]
+    likelihood = _Likelihood((residuals + jitter)[sample], weights[sample], size)
+    rewards = [
+        term.prior_rows / (size + 2) + term.is_epistemic * _EPISTEMIC_ALLOWANCE
+        for term in TERMS.values()
+    ]
+    sampled_terms, sampled_offset = terms[sample], offset[sample]
 
     def joint(point: np.ndarray) -> tuple[float, np.ndarray]:
-        coefficients = np.exp(point[:5])
-        variance = sampled_terms @ coefficients + sampled_excess
-        loss, per_row, tail_slope = likelihood(variance, point[5:])
-        slope = per_row @ sampled_terms * coefficients - rewards
-        return loss - rewards @ point[:5], np.concatenate([slope, tail_slope])
+        logs, shape = np.split(point, [len(TERMS)])
+        variance = sampled_terms @ np.exp(logs) + sampled_offset
+        loss, per_row, tail_slope = likelihood(variance, shape)
+        slope = per_row @ sampled_terms * np.exp(logs) - rewards
+        return loss - rewards @ logs, np.concatenate([slope, tail_slope])
 
-    bounds = [(-25, 10)] * 3 + [(-25, 0)] * 2 + _TAIL_BOUNDS
-    point = minimize(
-        joint, [-1, -1, -1.5, -0.5, 0, *_USUAL_TAIL], bounds=bounds, **_SEARCH
-    ).x
-    coefficients = np.exp(point[:5])
-    squares = residuals**2 / (terms @ coefficients + excess)
+    start = [*(term.start for term in TERMS.values()), *_USUAL_TAIL]
+    point = minimize(joint, start, bounds=_TERM_BOUNDS + _TAIL_BOUNDS, **_SEARCH).x
+    logs, shape = np.split(point, [len(TERMS)])
+    coefficients = np.exp(logs)
+    squares = residuals**2 / (terms @ coefficients + offset)
     coefficients *= _rescaling(squares, weights, size)
-    variance = sampled_terms @ coefficients + sampled_excess
+    variance = sampled_terms @ coefficients + sampled_offset
     shape = minimize(
         lambda shape: likelihood(variance, shape)[::2],
-        point[5:],
+        shape,
         bounds=_TAIL_BOUNDS,
         **_SEARCH,
     ).x

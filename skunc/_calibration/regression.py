@@ -1,130 +1,101 @@
 """Turn regressors' outputs into variances that match their real errors."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy import stats
 
 from .._maths.conformal import residual_bounds, sorted_scores
 from .._maths.decomposition import Outputs
-from .._maths.tails import Tail, frozen_distribution
+from .._maths.pooling import FullPool
+from .._maths.tails import frozen_distribution
+from .._saving import Saved
+from .._types import Frozen, Table
 from .evidence import Evidence, thin
 from .likelihood import fit_variance
 from .noise import NoiseModel
+from .terms import TERMS, add_up, member_terms
 
-_OWN_NOISE, _LEARNED_NOISE, _CONSTANT, _SPREAD, _POSTERIOR = range(5)
 _TINY_VARIANCE = 1e-200
+_LEAST_SHARE_WITH_SPREAD = 0.25  # Of the pooled rows, to fit on those alone.
+_ERRATIC_SPREAD = 0.1  # Of the mean's variance. Beyond it, the mean is a noisy input.
 
 
 @dataclass(frozen=True)
-class RegressionCalibration:
-    """The variance of a row, as a sum of five terms.
+class RegressionCalibration(Saved, saved_as="regression calibration"):
+    """The variance of a row, as a weighted sum of the terms in ``TERMS``.
 
-    ``coefficients`` is ``(term, target)``, for the members' own noise variance,
-    the noise model's and a constant, which are aleatoric, then for the members'
-    spread and their posterior variance, which are epistemic.
-    ``posterior_levels`` is the part of each member's own variance that is noise.
-    ``scores`` holds each target's sorted held-out residuals, over their std.
+    For each target, ``coefficients`` holds each term's weight, ``tails`` a skew and
+    a lightness, and ``scores`` the sorted held-out residuals over their std.
     """
 
-    coefficients: np.ndarray
+    coefficients: dict[str, np.ndarray]
     noise_model: NoiseModel | None = None
     posterior_levels: np.ndarray | None = None
-    tails: list[Tail] | None = None
+    tails: np.ndarray | None = None
     scores: list[np.ndarray] | None = None
 
     @classmethod
     def textbook(cls, n_targets: int) -> Self:
-        return cls(np.tile([[1.0], [0], [0], [1], [0]], n_targets))
+        used = ("stated noise", "spread")
+        return cls({name: np.full(n_targets, float(name in used)) for name in TERMS})
 
     @classmethod
     def fit(
-        cls,
-        evidence: Evidence,
-        spread_factor: float,
-        posterior_levels: np.ndarray | None,
+        cls, evidence: Evidence, spread_cap: float, posterior_levels: np.ndarray | None
     ) -> Self:
-        """Fit to out-of-bag rows. ``spread_factor`` caps the spread's coefficient."""
-        n_members = len(evidence.values)
+        """Fit to out-of-bag rows. ``spread_cap`` bounds the spread's coefficient."""
         has_spread = evidence.pool.counts >= 2
-        if has_spread.mean() >= 0.25:
+        if has_spread.mean() >= _LEAST_SHARE_WITH_SPREAD:
             evidence = evidence.select(has_spread)
         else:
             # The spread cannot be checked, and the noise already holds it once.
-            spread_factor = min(1, spread_factor)
+            spread_cap = min(1, spread_cap)
         pool, weights, groups = evidence.pool, evidence.weights, evidence.groups
-        mean = pool.mean(evidence.values)
-        residuals = evidence.targets - mean
-        spread = pool.variance(evidence.values, mean)
-
-        terms = np.zeros((5, *mean.shape))
-        terms[_CONSTANT] = 1
-        terms[_SPREAD] = spread * (1 - 1 / n_members)
-        noise_model = None
+        mean, terms = member_terms(
+            pool, evidence.values, evidence.variances, posterior_levels
+        )
+        residuals, n_members = evidence.targets - mean, len(evidence.values)
+        spread = terms["spread"] / (1 - 1 / n_members)
+        noise_model, shape = None, terms["constant"]
         if NoiseModel.can_learn_from(evidence):
             noise_model = NoiseModel(
-                steady=spread.mean() < 0.1 * mean.var(axis=0).mean()
+                spread.mean() < _ERRATIC_SPREAD * mean.var(axis=0).mean()
             )
             sizes = noise_model.fit_predict(evidence, mean, np.abs(residuals))
-            terms[_LEARNED_NOISE] = sizes**2
-        if evidence.variances is not None:
-            if posterior_levels is None:
-                terms[_OWN_NOISE] = pool.mean(evidence.variances)
-            else:
-                doubts = map(_above, evidence.variances, posterior_levels)
-                terms[_POSTERIOR] = pool.mean(list(doubts))
-
-        shape = terms[_LEARNED_NOISE if noise_model else _CONSTANT]
-        excess = _excess(spread, shape, pool.counts[:, None], n_members)
+            shape = terms["learned noise"] = sizes**2
+        offsets = _monte_carlo_variance(spread, shape, pool.counts[:, None], n_members)
 
         coefficients, tails, scores = [], [], []
-        for target, errors in enumerate(residuals.T):
-            own_terms, own_excess = terms[..., target].T, excess[:, target]
+        for target, (errors, offset) in enumerate(
+            zip(residuals.T, offsets.T, strict=True)
+        ):
             unit = np.average(errors**2, weights=weights) + _TINY_VARIANCE
-            noise_means = own_terms[:, :_SPREAD].mean(axis=0)
-            noise_units = unit / np.where(noise_means, noise_means, 1)
-            units = np.array([*noise_units, spread_factor, 1])
+            own = {name: values[:, target] for name, values in terms.items()}
+            # A noise term's coefficient counts in shares of the squared error.
+            units = {name: unit / (values.mean() or 1) for name, values in own.items()}
+            units |= {"spread": spread_cap, "posterior": 1}
+            scaled = np.transpose([own[name] * (units[name] / unit) for name in TERMS])
+            jitter = _jitter(errors, evidence.targets[:, target], np.sqrt(unit))
             fitted, tail = fit_variance(
-                errors / np.sqrt(unit),
-                _blur(errors, evidence.targets[:, target], np.sqrt(unit)),
-                own_terms * (units / unit),
-                own_excess / unit,
-                weights,
-                groups,
+                errors / np.sqrt(unit), jitter, scaled, offset / unit, weights, groups
             )
-            coefficients.append(fitted * units)
+            coefficients.append(fitted * [units[name] for name in TERMS])
             tails.append(tail)
-            std = np.sqrt(own_terms @ coefficients[-1] + own_excess)
+            std = np.sqrt(unit * (scaled @ fitted) + offset)
             scores.append(sorted_scores(errors / std, weights, groups))
-        return cls(
-            np.transpose(coefficients), noise_model, posterior_levels, tails, scores
-        )
+        named = dict(zip(TERMS, np.transpose(coefficients), strict=True))
+        return cls(named, noise_model, posterior_levels, np.array(tails), scores)
 
-    def decompose(
-        self, X: Any, outputs: Outputs, mean: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Return the aleatoric and the epistemic variance."""
-        own, learned, constant, spread, posterior = self.coefficients
-        aleatoric = np.zeros_like(mean) + constant
-        deviations = outputs.values - mean
-        epistemic = np.einsum("mrt,mrt->rt", deviations, deviations)
-        epistemic *= spread / len(deviations)
+    def decompose(self, X: Table, outputs: Outputs) -> list[np.ndarray]:
+        """Return the mean, the aleatoric variance and the epistemic one."""
+        mean, terms = member_terms(FullPool(), *outputs, self.posterior_levels)
         if self.noise_model is not None:
-            aleatoric += learned * self.noise_model.predict(X, mean) ** 2
-        if outputs.variances is not None:
-            if self.posterior_levels is None:
-                aleatoric += own * outputs.variances.mean(axis=0)
-            else:
-                doubts = _above(outputs.variances, self.posterior_levels[:, None])
-                epistemic += posterior * doubts.mean(axis=0)
-        return aleatoric, epistemic
+            terms["learned noise"] = self.noise_model.predict(X, mean) ** 2
+        return [mean, *add_up(terms, self.coefficients)]
 
-    @property
-    def spread_scale(self) -> np.ndarray:
-        return self.coefficients[_SPREAD]
-
-    def distribution(self, mean: np.ndarray, total: np.ndarray) -> Any:
+    def distribution(self, mean: np.ndarray, total: np.ndarray) -> Frozen:
         total = np.maximum(total, _TINY_VARIANCE)
         if self.tails is None:
             return stats.norm(mean, np.sqrt(total))
@@ -143,18 +114,18 @@ class RegressionCalibration:
 
     def conformalized(self, residuals: np.ndarray, total: np.ndarray) -> Self:
         """Rescale to these held-out rows, and take the quantiles from them alone."""
-        coefficients = self.coefficients.copy()
         # Where raw members agree exactly, no factor could make room for an error.
         missing = 0.1 * (total == 0).any(axis=0) * np.mean(residuals**2, axis=0)
-        coefficients[_CONSTANT] += missing
         z = residuals / np.sqrt(np.maximum(total + missing, _TINY_VARIANCE))
         factor = np.mean(z**2, axis=0)
         factor[factor == 0] = 1
         scores = list(np.sort(z / np.sqrt(factor), axis=0).T)
-        return replace(self, coefficients=coefficients * factor, scores=scores)
+        coefficients = {name: c * factor for name, c in self.coefficients.items()}
+        coefficients["constant"] += missing * factor
+        return replace(self, coefficients=coefficients, scores=scores)
 
 
-def _excess(
+def _monte_carlo_variance(
     spread: np.ndarray, shape: np.ndarray, counts: np.ndarray, n_members: int
 ) -> np.ndarray:
     """Estimate how much noisier the mean of a few members is than that of all.
@@ -163,15 +134,11 @@ def _excess(
     row's noise, which counts as two more members.
     """
     usual = shape * (spread / shape).mean(axis=0)
-    steadied = ((counts - 1) * spread + 2 * usual) / (counts + 1)
-    return steadied * (1 / counts - 1 / n_members)
+    shrunk = ((counts - 1) * spread + 2 * usual) / (counts + 1)
+    return shrunk * (1 / counts - 1 / n_members)
 
 
-def _above(variances: np.ndarray, level: np.ndarray) -> np.ndarray:
-    return np.maximum(variances - level, 0)
-
-
-def _blur(errors: np.ndarray, targets: np.ndarray, error_size: float) -> np.ndarray:
+def _jitter(errors: np.ndarray, targets: np.ndarray, error_size: float) -> np.ndarray:
     """Draw rounding noise, in units of the error's size.
 
     Exact hits on a discrete target would otherwise earn a spike of density.

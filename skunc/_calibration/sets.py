@@ -6,10 +6,11 @@ from typing import Self
 import numpy as np
 
 from .._maths.conformal import fill_dips, lowest_plausible, sorted_scores
+from .._saving import Saved
 
 
 @dataclass(frozen=True)
-class SetCalibration:
+class SetCalibration(Saved, saved_as="sets"):
     """The sorted probabilities that held-out rows got for their true class.
 
     ``order`` lists the columns from the lowest class to the highest, where sets

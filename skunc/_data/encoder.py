@@ -6,18 +6,23 @@ from typing import Any
 
 import numpy as np
 
+from .._saving import Saved
 from .columns import Column, Kind, as_numbers, factorize, kind_of
 
-_GAP = np.inf
+_GAP = np.inf  # The code of a missing value, which no category has.
 _MOST_LEVELS = 200
 _MOST_RAMPS = 1000
-_MOST_RAMP_CELLS = 250_000_000
+_MOST_RAMP_CELLS = 250_000_000  # A gigabyte.
+_RAMPS_PER_NUMBER = 12, 32
+_ROWS_PER_RAMP = 15
+_SAMPLE_ROWS = 50_000  # Enough for any quantile that is used here.
+_FAR_OUTLIER = 5  # In ranges between the first and the last decile.
 _N_STAND_INS = 64
-_ROWS_PER_BLOCK = 512
+_ROWS_PER_BLOCK = 512  # Keeps the work in cache.
 _DAYS_PER_CYCLE = (1, 7, 365.2425)
 
 
-class TableEncoder:
+class TableEncoder(Saved, saved_as="encoder"):
     """Encodes in two steps: ``read`` to one number per cell, then ``expand``.
 
     Expanded rows hold ramps, then the plain inputs, then a one, so a network that
@@ -36,6 +41,7 @@ class TableEncoder:
     def __init__(self, ramp_budget: int, strict: bool = True) -> None:
         self.ramp_budget = ramp_budget
         self.strict = strict
+        self.cycles = _DAYS_PER_CYCLE
 
     def fit_read(self, columns: list[Column]) -> np.ndarray:
         self.kinds: list[Kind] = [kind_of(column) for column in columns]
@@ -45,7 +51,7 @@ class TableEncoder:
             if self.kinds[position] == "category"
         }
         cells = self._read(columns)
-        sample = np.sort(cells[:: -(-len(cells) // 50_000)].T, axis=1)
+        sample = np.sort(cells[:: -(-len(cells) // _SAMPLE_ROWS)].T, axis=1)
         present = [values[~np.isnan(values)] for values in sample]
         n_numbers = len(present) - len(self.levels)
         self._fit_gaps(cells, present)
@@ -80,7 +86,7 @@ class TableEncoder:
 
         Members then disagree as much as the unknown value matters.
         """
-        stand_ins = self._stand_ins[seed % _N_STAND_INS]
+        stand_ins = self._stand_ins[seed % len(self._stand_ins)]
         return np.where(self.unforeseen(cells), stand_ins, cells)
 
     def expand(self, cells: np.ndarray, ramps: bool, dtype: type) -> np.ndarray:
@@ -116,7 +122,7 @@ class TableEncoder:
                 values = np.where(infinite, np.nan, values)
             numbers.append(values)
             if kind == "date":
-                numbers += [values % days for days in _DAYS_PER_CYCLE]
+                numbers += [values % days for days in self.cycles]
         return np.array(numbers + codes).T
 
     def _choose_levels(self, column: Column) -> dict[Any, int]:
@@ -156,7 +162,7 @@ class TableEncoder:
             low, high = _quantiles(values, np.array([0.1, 0.9]))
             bulk = high - low or values.std()
             # Far outliers would squeeze the other rows into a point, so bend them in.
-            if max(-values[0], values[-1]) > 5 * bulk:
+            if max(-values[0], values[-1]) > _FAR_OUTLIER * bulk:
                 self._knee[place] = bulk
                 values = np.arcsinh(values / bulk)
             self._mean[place], self._scale[place] = values.mean(), values.std()
@@ -170,9 +176,9 @@ class TableEncoder:
     def _fit_ramps(self, present: list[np.ndarray], n_rows: int) -> None:
         n_numbers = max(1, len(self._numbers))
         n_bins = min(
-            np.clip(self.ramp_budget // n_numbers, 12, 32),
+            np.clip(self.ramp_budget // n_numbers, *_RAMPS_PER_NUMBER),
             min(_MOST_RAMPS, _MOST_RAMP_CELLS // n_rows) // n_numbers,
-            n_rows // 15,
+            n_rows // _ROWS_PER_RAMP,
         )
         ramps = []
         for position in self._numbers if n_bins >= 3 else []:

@@ -1,10 +1,21 @@
 """Dropout masks for a stack's hidden layers."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from .stack import Layers
+
+
+class Dropout(NamedTuple):
+    """The share of units to drop, and the number of masks to predict with."""
+
+    rate: float
+    n_masks: int
+
+
+NO_DROPOUT = Dropout(0.0, 0)
 
 
 def draw_masks(
@@ -25,7 +36,7 @@ def with_bias_unit(masks: np.ndarray) -> np.ndarray:
 class TrainingMasks:
     """Deals masks from a pool, since drawing them anew costs more than a step."""
 
-    _POOL_SIZE = 1021
+    _POOL_SIZE = 1021  # A prime, so that batches of any size visit every start.
 
     def __init__(
         self, seeds: Sequence[int], widths: Sequence[int], batch_size: int, rate: float

@@ -7,10 +7,10 @@ import numpy as np
 
 from .activations import sigmoid
 
+Loss = tuple[np.ndarray, np.ndarray]
 
-def squared_error(
-    outputs: np.ndarray, targets: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+
+def squared_error(outputs: np.ndarray, targets: np.ndarray) -> Loss:
     # As in scikit-learn, the loss averages over the targets and its slope does not.
     errors = outputs - targets
     return np.einsum("mtr,mtr->mr", errors, errors) * (0.5 / errors.shape[1]), errors
@@ -29,7 +29,7 @@ def class_probabilities(logits: np.ndarray) -> np.ndarray:
     return softmax(np.concatenate([np.zeros_like(logits), logits], axis=1))
 
 
-def log_loss(logits: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def log_loss(logits: np.ndarray, targets: np.ndarray) -> Loss:
     """Cross-entropy for one-hot targets, or for one logit and a 0 or 1."""
     if logits.shape[1] == 1:
         slope = sigmoid(logits, out=np.empty_like(logits)) - targets
@@ -42,17 +42,15 @@ def log_loss(logits: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.nd
 
 
 _DEGREES_OF_FREEDOM = 5
-_LEAST_VARIANCE = 1e-7
+# Bounds on a variance head that suit a standardised target, and float32.
+LEAST_VARIANCE, MOST_LOG_VARIANCE = 1e-7, 12
 
 
 def variance_from(log_variance: np.ndarray) -> np.ndarray:
-    """Read a variance head, within bounds that suit a standardised target."""
-    return np.exp(np.minimum(log_variance, 12)) + _LEAST_VARIANCE
+    return np.exp(np.minimum(log_variance, MOST_LOG_VARIANCE)) + LEAST_VARIANCE
 
 
-def mean_and_variance_loss(
-    outputs: np.ndarray, targets: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+def mean_and_variance_loss(outputs: np.ndarray, targets: np.ndarray) -> Loss:
     """Beta-NLL (Seitzer et al., 2022) for means followed by log variances.
 
     The mean follows the normal likelihood, so it stays a mean. The variance
@@ -68,13 +66,13 @@ def mean_and_variance_loss(
     explained = squares * (_DEGREES_OF_FREEDOM + 1) / (_DEGREES_OF_FREEDOM + squares)
     slopes = [
         emphasis * errors / variance,
-        emphasis * (1 - explained) * (0.5 - 0.5 * _LEAST_VARIANCE / variance),
+        emphasis * (1 - explained) * (0.5 - 0.5 * LEAST_VARIANCE / variance),
     ]
     losses = (np.log(variance) + squares).sum(axis=1) / 2
     return losses, np.concatenate(slopes, axis=1)
 
 
-def size_loss(logs: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def size_loss(logs: np.ndarray, sizes: np.ndarray) -> Loss:
     """A loss for non-negative sizes that is least where ``exp(log)`` is their mean.
 
     It is the Tweedie deviance of power 1.5, which weighs small and large sizes

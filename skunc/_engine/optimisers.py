@@ -57,17 +57,11 @@ class RotatedAdam(Adam):
     """
 
     _STEPS_PER_COVARIANCE = 4
-    _MOST_STEPS_PER_BASIS = 100
+    _COVARIANCE_DECAY = 0.95
+    _STEPS_PER_BASIS = 8, 100  # Bases change fast at first, and slowly later.
 
-    def __init__(
-        self,
-        stack: Stack,
-        beta_1: float,
-        beta_2: float,
-        epsilon: float,
-        depths: Sequence[int],
-    ) -> None:
-        super().__init__(stack, beta_1, beta_2, epsilon)
+    def __init__(self, stack: Stack, depths: Sequence[int], **adam: float) -> None:
+        super().__init__(stack, **adam)
         self._gradients = [stack.gradients[depth] for depth in depths]
         self._momenta = [stack.split(self._first)[depth] for depth in depths]
         self._bases = [
@@ -82,12 +76,10 @@ class RotatedAdam(Adam):
             for gradient, covariance in zip(
                 self._gradients, self._covariances, strict=True
             ):
-                covariance *= 0.95
+                covariance *= self._COVARIANCE_DECAY
                 covariance += gradient.swapaxes(1, 2) @ gradient
         if self._n_steps == self._next_basis:
-            self._next_basis += min(
-                max(8, self._n_steps // 2), self._MOST_STEPS_PER_BASIS
-            )
+            self._next_basis += np.clip(self._n_steps // 2, *self._STEPS_PER_BASIS)
             self._renew_bases()
         for gradient, basis in zip(self._gradients, self._bases, strict=True):
             gradient[:] = gradient @ basis

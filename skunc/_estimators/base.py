@@ -21,6 +21,7 @@ from .._maths.pooling import Pool
 from .._members.fitting import Job
 from .._members.routing import member_parameters
 from .._members.wrappers import innermost, nesting
+from .._saving import Saved
 
 _MOST_MEMBERS = 10_000
 _INSTANCE = checks.Rule(
@@ -42,7 +43,7 @@ class Target(NamedTuple):
     labels: np.ndarray | None
 
 
-class BaseUncertainty(BaseEstimator):
+class BaseUncertainty(Saved, BaseEstimator):
     """Wires a source of members (ensemble, dropout) to a kind of target.
 
     Each side supplies the methods that are left open here.

@@ -10,6 +10,7 @@ from .._data.bags import Bags
 from .._data.rows import take_rows
 from .._data.training_set import TrainingSet
 from .._engine.chunks import map_chunks
+from .._engine.dropout import Dropout
 from .._engine.workers import Workers
 from .._maths.decomposition import Outputs
 from .._members.cloning import new_member
@@ -60,7 +61,10 @@ class BaseMCDropout(BaseUncertainty):
     ) -> tuple[list[np.ndarray], list[Outputs]]:
         member = new_member(template, 0, job.bags.seed, self.reset_params)
         self.estimator_, self.masks_ = fit_with_dropout(
-            member, replace(job, dropout=self.dropout), workers, self.n_estimators
+            member,
+            replace(job, dropout=Dropout(self.dropout, self.n_estimators)),
+            workers,
+            self.n_estimators,
         )
         rows = job.bags.draw(0).left_out
 
@@ -88,7 +92,9 @@ class BaseMCDropout(BaseUncertainty):
         return self.estimator_
 
 
-class MCDropoutRegressor(UncertainRegressor, BaseMCDropout):
+class MCDropoutRegressor(
+    UncertainRegressor, BaseMCDropout, saved_as="MCDropoutRegressor"
+):
     """Calibrated, decomposed uncertainty from one network trained with dropout.
 
     Its members are fixed dropout masks, so predictions repeat. It has the
@@ -142,7 +148,9 @@ class MCDropoutRegressor(UncertainRegressor, BaseMCDropout):
     """
 
 
-class MCDropoutClassifier(UncertainClassifier, BaseMCDropout):
+class MCDropoutClassifier(
+    UncertainClassifier, BaseMCDropout, saved_as="MCDropoutClassifier"
+):
     """Calibrated class probabilities and their uncertainty from one network.
 
     It takes the parameters of :class:`MCDropoutRegressor`, for a classifying

@@ -205,7 +205,7 @@ class BaseEnsemble(BaseUncertainty):
         return min(1.0, job.bags.spread_factor), np.array(levels)
 
 
-class EnsembleRegressor(UncertainRegressor, BaseEnsemble):
+class EnsembleRegressor(UncertainRegressor, BaseEnsemble, saved_as="EnsembleRegressor"):
     """An ensemble of any regressor, with calibrated, decomposed uncertainty.
 
     Parameters
@@ -262,7 +262,9 @@ class EnsembleRegressor(UncertainRegressor, BaseEnsemble):
     """
 
 
-class EnsembleClassifier(UncertainClassifier, BaseEnsemble):
+class EnsembleClassifier(
+    UncertainClassifier, BaseEnsemble, saved_as="EnsembleClassifier"
+):
     """An ensemble of any classifier, with calibrated, decomposed uncertainty.
 
     It takes the parameters of :class:`EnsembleRegressor`, with

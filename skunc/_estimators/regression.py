@@ -12,7 +12,7 @@ from .._calibration.evidence import Evidence
 from .._calibration.regression import RegressionCalibration
 from .._data.training_set import check_length, read_targets
 from .._maths.conformal import Interval
-from .._maths.decomposition import Outputs, Uncertainty, from_parts
+from .._maths.decomposition import Uncertainty, from_parts
 from .._members.fitting import Job
 from .._networks.neural import NeuralRegressor
 from .base import BaseUncertainty, Target
@@ -145,7 +145,7 @@ class UncertainRegressor(RegressorMixin, BaseUncertainty):
     @property
     def epistemic_scale_(self) -> Any:
         """The factor from the members' variance to epistemic, for each target."""
-        return self.calibration_.spread_scale.reshape(self.target_shape_)[()]
+        return self.calibration_.coefficients["spread"].reshape(self.target_shape_)[()]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -154,11 +154,10 @@ class UncertainRegressor(RegressorMixin, BaseUncertainty):
         return tags
 
     def _mean_and_uncertainty(self, X: Any) -> tuple[np.ndarray, Uncertainty]:
-        def parts(rows: Any, outputs: Outputs) -> list[np.ndarray]:
-            mean = outputs.values.mean(axis=0)
-            return [mean, *self.calibration_.decompose(rows, outputs, mean)]
-
-        mean, aleatoric, epistemic = map(self._shaped, self._in_chunks(parts, X, True))
+        parts = self._in_chunks(
+            lambda *chunk: self.calibration_.decompose(*chunk), X, True
+        )
+        mean, aleatoric, epistemic = map(self._shaped, parts)
         return mean, from_parts(aleatoric, epistemic)
 
     def _shaped(self, values: np.ndarray) -> np.ndarray:

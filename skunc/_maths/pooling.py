@@ -4,6 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+# A ``(row, column)`` array for each member.
+Values = Sequence[np.ndarray] | np.ndarray
+
 
 class Pool:
     """Averages over members that each hold values for their own distinct rows.
@@ -23,7 +26,7 @@ class Pool:
             place = np.cumsum(counts > 0) - 1
             self.places = [place[rows] for rows in member_rows]
 
-    def mean(self, values: Sequence[np.ndarray]) -> np.ndarray:
+    def mean(self, values: Values) -> np.ndarray:
         """Average each member's ``(row, column)`` values."""
         sums = np.zeros((values[0].shape[1], len(self.rows)))
         for places, member in zip(self.places, values, strict=True):
@@ -31,7 +34,7 @@ class Pool:
                 np.add.at(total, places, column.astype(np.float64, copy=False))
         return (sums / self.counts).T
 
-    def variance(self, values: Sequence[np.ndarray], mean: np.ndarray) -> np.ndarray:
+    def variance(self, values: Values, mean: np.ndarray) -> np.ndarray:
         """Estimate the variance without bias. It is zero for a single member."""
         squares = [
             (member - mean[places]) ** 2
@@ -46,3 +49,14 @@ class Pool:
         result = np.full((self.n_rows, pooled.shape[1]), np.nan)
         result[self.rows] = pooled
         return result
+
+
+class FullPool:
+    """The same averages where all members hold all rows, as at predict time."""
+
+    def mean(self, values: Values) -> np.ndarray:
+        return np.asarray(values).mean(axis=0)
+
+    def variance(self, values: Values, mean: np.ndarray) -> np.ndarray:
+        deviations = values - mean
+        return np.einsum("mrc,mrc->rc", deviations, deviations) / (len(values) - 1)

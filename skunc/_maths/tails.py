@@ -5,10 +5,12 @@ Its two shape parameters cover skewed and heavy-tailed errors with a finite
 variance, and it tends to the normal as ``lightness`` grows.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import stats
+
+from .._types import Frozen
 
 
 class Tail(NamedTuple):
@@ -34,10 +36,10 @@ class Tail(NamedTuple):
 
 
 def frozen_distribution(
-    tails: list[Tail], mean: np.ndarray, variance: np.ndarray
-) -> Any:
+    tails: np.ndarray, mean: np.ndarray, variance: np.ndarray
+) -> Frozen:
     """Give every row its mean and variance, and every target its tail."""
-    per_target = np.array([(*tail, *tail._moments()) for tail in tails]).T
+    per_target = np.array([(*tail, *Tail(*tail)._moments()) for tail in tails]).T
     skew, lightness, raw_mean, raw_std = per_target.reshape(4, *mean.shape[1:])
     scale = np.sqrt(variance) / raw_std
     return stats.johnsonsu(skew, lightness, loc=mean - raw_mean * scale, scale=scale)

@@ -25,7 +25,7 @@ def fit_with_dropout(
     if comes_from(network, "skorch"):
         from .torch import add_dropout
 
-        widths = add_dropout(network, job.dropout, member.seed)
+        widths = add_dropout(network, job.dropout.rate, member.seed)
     elif is_built_in(member.estimator) or stacks_as_mlp(member.estimator, job):
         widths = np.atleast_1d(network.hidden_layer_sizes).tolist()
     elif is_mlp(network):
@@ -47,7 +47,7 @@ def fit_with_dropout(
         )
     (estimator,) = fit_members([member], job, workers)
     return estimator, draw_masks(
-        np.random.default_rng(member.seed), widths, n_masks, job.dropout
+        np.random.default_rng(member.seed), widths, n_masks, job.dropout.rate
     )
 
 

@@ -13,6 +13,7 @@ from .._data.bags import Bags
 from .._data.checks import LAYER_SIZES, require
 from .._data.rows import places_by, take_rows
 from .._data.training_set import TrainingSet, cut_parameters
+from .._engine.dropout import NO_DROPOUT, Dropout
 from .._engine.stack import members_in_cache
 from .._engine.workers import Advance, Workers
 from .._networks.base import fit_networks
@@ -33,7 +34,7 @@ class Job:
     y: Any
     parameters: dict[str, Any]
     bags: Bags
-    dropout: float = 0.0
+    dropout: Dropout = NO_DROPOUT
 
     def cut(self, member: Member) -> tuple[Any, Any, dict[str, Any]]:
         rows = self.bags.draw(member.number).seen
@@ -111,14 +112,14 @@ def _fit_mlps(job: Job, members: Sequence[Member], advance: Advance) -> list[Any
                 fit_leading_steps(member.estimator, X, y),
                 last_step(member.estimator),
             )
-            if sparse.issparse(X) and not job.dropout:
+            if sparse.issparse(X) and not job.dropout.rate:
                 mlp.fit(X, y, sample_weight=weights)
                 advance(1)
             else:
                 runs.append(MLPRun(mlp, X, y, weights))
     shapes = [(run.table.shape, run.table.dtype) for run in runs]
     for places in places_by(shapes).values():
-        train_mlps([runs[place] for place in places], advance, job.dropout)
+        train_mlps([runs[place] for place in places], advance, job.dropout.rate)
     return [member.estimator for member in members]
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils import Tags
 
@@ -15,29 +16,38 @@ from .._data.rows import places_by
 from .._data.training_set import TrainingSet
 from .._engine.activations import ACTIVATIONS
 from .._engine.chunks import map_chunks
+from .._engine.dropout import NO_DROPOUT, Dropout
 from .._engine.stack import Layers, Stack
 from .._engine.workers import Workers
 from .._maths.decomposition import Outputs
-from .objectives import Objective
+from .._saving import Saved
+from .._types import FitParameters, Seed, Table
+from .objectives import Classes, MeanAndVariance
 from .selection import Trained, train_with_best_recipe, train_with_recipe
-from .training import Entrant, Recipe, Task
+from .training import Recipe, Run, Task
 
 _MOST_EPOCHS = 1_000_000
 _ODD_ROWS_PER_BLOCK = 256
+# Larger batches cost less a row, but small tables need the noise of small ones.
+_BATCH_STEP, _ROWS_PER_BATCH_STEP, _MOST_BATCH = 32, 300, 256
+_HUGE_TABLE, _HUGE_BATCH = 100_000, 512
+# Steps grow with the rows: fast until a small table is fitted, then slowly, to a cap.
+_SMALL_TABLE_ROWS, _SMALL_TABLE_STEPS = (0, 100), (400, 900)
+_ROWS_PER_STEP, _MOST_STEPS = 4, 10_000
 
 
-class BaseNetwork(BaseEstimator):
+class BaseNetwork(Saved, BaseEstimator):
     """A network with its encoder. Subclasses say what the targets are."""
 
     __metadata_request__fit: ClassVar = {"sample_weight": True}
     __metadata_request__score: ClassVar = {"sample_weight": True}
 
-    _objective: ClassVar[Objective]
+    _objective: ClassVar[type[MeanAndVariance | Classes]]
     _recipes: ClassVar[tuple[Recipe, ...]]
     _ramp_budget: ClassVar[int]
-    _rows_per_step: ClassVar[int]
+    encoder_: TableEncoder
+    objective_: Any
     layers_: Layers
-    seed_: int
 
     def __init__(
         self,
@@ -51,7 +61,7 @@ class BaseNetwork(BaseEstimator):
         early_stopping: bool = True,
         validation_fraction: float = 0.2,
         warm_start: bool = False,
-        random_state: Any = None,
+        random_state: Seed = None,
     ) -> None:
         self.hidden_layer_sizes = hidden_layer_sizes
         self.activation = activation
@@ -64,7 +74,7 @@ class BaseNetwork(BaseEstimator):
         self.warm_start = warm_start
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, **fit_params: Any) -> Self:
+    def fit(self, X: Table, y: ArrayLike, **fit_params: Any) -> Self:
         """Train the network.
 
         Parameters
@@ -107,10 +117,7 @@ class BaseNetwork(BaseEstimator):
             warm_start=checks.FLAG,
         )
 
-    def _encode_targets(self, y: Any, resuming: bool) -> np.ndarray:
-        raise NotImplementedError
-
-    def _finish(self, networks: Sequence[Any], task: Task) -> None:
+    def _finish(self, networks: Sequence[Any], task: Task, n_masks: int) -> None:
         """Add any fitted state that needs all the networks that trained together."""
 
     def _read_outputs(
@@ -119,69 +126,59 @@ class BaseNetwork(BaseEstimator):
         """Turn the engine's ``(member, output, row)`` into predictions."""
         raise NotImplementedError
 
-    def _prepare(self, data: TrainingSet, resuming: bool) -> Task:
-        self._check_parameters()
-        if resuming:
-            cells = self.encoder_.read(read_columns(checks.check_query(self, data.X)))
-        else:
-            checks.record_columns(self, data.X)
-            self.encoder_: TableEncoder = TableEncoder(self._ramp_budget)
-            cells = self.encoder_.fit_read(read_columns(data.X))
-            self.loss_curve_: list[float] = []
-        n_rows = len(data)
-        batch_size: Any = self.batch_size
-        if batch_size == "auto":
-            batch_size = 512 if n_rows > 100_000 else min(256, 32 * (1 + n_rows // 300))
-        batch_size = min(batch_size, n_rows)
+    def _plan(self, inputs: np.ndarray, data: TrainingSet) -> Task:
+        n_rows, batch_size, n_epochs = len(data), self.batch_size, self.max_iter
+        if isinstance(batch_size, str):
+            usual = min(_MOST_BATCH, _BATCH_STEP * (1 + n_rows // _ROWS_PER_BATCH_STEP))
+            batch_size = _HUGE_BATCH if n_rows > _HUGE_TABLE else usual
         steps_per_epoch = -(-n_rows // batch_size)
-        n_epochs: Any = self.max_iter
-        if n_epochs == "auto":
-            steps = np.clip(
-                n_rows // self._rows_per_step, min(900, 400 + 5 * n_rows), 10_000
-            )
-            n_epochs = -(-int(steps) // steps_per_epoch)
+        if isinstance(n_epochs, str):
+            least = round(np.interp(n_rows, _SMALL_TABLE_ROWS, _SMALL_TABLE_STEPS))
+            steps = min(max(least, n_rows // _ROWS_PER_STEP), _MOST_STEPS)
+            n_epochs = -(-steps // steps_per_epoch)
         return Task(
-            inputs=self.encoder_.expand(cells, ramps=True, dtype=np.float32),
+            inputs=inputs,
             n_plain=self.encoder_.n_plain,
-            targets=self._encode_targets(data.y, resuming).astype(np.float32),
+            targets=self.objective_.encode(data.y).astype(np.float32),
             weights=data.weights_or_ones.astype(np.float32),
-            objective=self._objective,
+            objective=self.objective_,
             hidden=tuple(np.atleast_1d(self.hidden_layer_sizes).tolist()),
             activation=self.activation,
             learning_rate=self.learning_rate,
-            batch_size=batch_size,
+            batch_size=min(batch_size, n_rows),
             steps_per_epoch=steps_per_epoch,
             n_epochs=n_epochs,
         )
 
-    def _enter(
-        self, task: Task, data: TrainingSet, bag: Bag, resuming: bool
-    ) -> Entrant:
-        """Seed the network, and hold rows out if its bag leaves none."""
-        if not resuming:
-            self.seed_ = checks.draw_seed(self.random_state)
+    def _start(self, X: Table, encoder: TableEncoder, objective: object) -> None:
+        checks.record_columns(self, X)
+        self.encoder_, self.objective_ = encoder, objective
+        self.seed_ = checks.draw_seed(self.random_state)
+        self.loss_curve_: list[float] = []
+
+    def _run(self, task: Task, data: TrainingSet, bag: Bag) -> Run:
+        """Hold rows out if the bag leaves none, and go on from any earlier training."""
         if self.early_stopping and not len(bag.left_out):
             labels = task.targets.argmax(axis=1) if is_classifier(self) else None
             share = 1 - self.validation_fraction
-            bag = Bags.plan(
-                len(data), share, False, self.seed_, data.groups, labels
-            ).draw(0)
-        if not resuming:
-            return Entrant(self.seed_, bag)
+            plan = Bags.plan(len(data), share, False, self.seed_, data.groups, labels)
+            bag = plan.draw(0)
+        if not self.loss_curve_:
+            return Run(self.seed_, bag)
         if [len(layer) for layer in self.layers_[:-1]] != list(task.hidden):
             raise ValueError(
                 f"warm_start cannot change hidden_layer_sizes to {task.hidden}. Set "
                 "warm_start=False to start afresh."
             )
-        return Entrant(self.seed_ + len(self.loss_curve_), bag, self.layers_)
+        return Run(self.seed_ + len(self.loss_curve_), bag, self.layers_)
 
     def _adopt(self, trained: Trained) -> None:
-        self.recipe_: str = trained.recipe.name
+        self.recipe_: str = trained.history.recipe.name
         self.layers_ = trained.layers
-        self.loss_curve_ = [*self.loss_curve_, *trained.loss_curve]
-        self.n_iter_ = len(trained.loss_curve)
+        self.loss_curve_ = [*self.loss_curve_, *trained.history.loss_curve]
+        self.n_iter_ = len(trained.history.loss_curve)
 
-    def _predict_alone(self, X: Any) -> list[np.ndarray]:
+    def _predict_alone(self, X: Table) -> list[np.ndarray]:
         return map_chunks(
             lambda rows: [
                 p[0] for p in predict_networks([self], rows) if p is not None
@@ -195,8 +192,8 @@ def fit_networks(
     data: TrainingSet,
     bags: Sequence[Bag],
     workers: Workers,
-    fit_params: dict[str, Any],
-    dropout: float = 0.0,
+    fit_params: FitParameters,
+    dropout: Dropout = NO_DROPOUT,
 ) -> None:
     """Fit networks that differ only in their seeds, each on its bag.
 
@@ -207,42 +204,43 @@ def fit_networks(
         raise TypeError(
             f"{type(first).__name__}.fit takes only sample_weight; got {unknown}."
         )
-    resuming = first.warm_start and hasattr(first, "layers_")
-    task = first._prepare(data, resuming)
-    fitted = {name: value for name, value in vars(first).items() if name.endswith("_")}
-    for network in networks:
-        if not resuming:
-            network.__dict__.update(fitted)
-    entrants = [
-        network._enter(task, data, bag, resuming)
-        for network, bag in zip(networks, bags, strict=True)
-    ]
-    for network, trained in zip(
-        networks, _train(networks, task, entrants, workers, dropout), strict=True
-    ):
-        network._adopt(trained)
-    first._finish(networks, task)
+    first._check_parameters()
+    if first.warm_start and hasattr(first, "layers_"):
+        cells = first.encoder_.read(read_columns(checks.check_query(first, data.X)))
+    else:
+        checks.record_columns(first, data.X)
+        encoder = TableEncoder(first._ramp_budget)
+        cells = encoder.fit_read(read_columns(data.X))
+        objective = first._objective.fit(data.y)
+        for network in networks:
+            network._start(data.X, encoder, objective)
+    task = first._plan(first.encoder_.expand(cells, True, np.float32), data)
+    runs = [n._run(task, data, bag) for n, bag in zip(networks, bags, strict=True)]
+    trained = _train(networks, task, runs, workers, dropout.rate)
+    for network, result in zip(networks, trained, strict=True):
+        network._adopt(result)
+    first._finish(networks, task, dropout.n_masks)
 
 
 def _train(
     networks: Sequence[BaseNetwork],
     task: Task,
-    entrants: list[Entrant],
+    runs: list[Run],
     workers: Workers,
     dropout: float,
 ) -> list[Trained]:
-    first, resuming = networks[0], entrants[0].layers is not None
+    first, resuming = networks[0], runs[0].layers is not None
     recipes = {
         recipe.name: recipe._replace(dropout=dropout or recipe.dropout)
         for recipe in first._recipes
     }
     if first.recipe == "auto" and first.early_stopping and not resuming:
-        return train_with_best_recipe(task, list(recipes.values()), entrants, workers)
+        return train_with_best_recipe(task, list(recipes.values()), runs, workers)
     chosen = "smooth" if first.recipe == "auto" else first.recipe
     names = [network.recipe_ if resuming else chosen for network in networks]
     trained: dict[int, Trained] = {}
     for name, places in places_by(names).items():
-        group = [entrants[place] for place in places]
+        group = [runs[place] for place in places]
         results = train_with_recipe(
             task, recipes[name], group, workers, first.early_stopping
         )
@@ -251,7 +249,7 @@ def _train(
 
 
 def predict_networks(
-    networks: Sequence[BaseNetwork], X: Any, masks: Layers | None = None
+    networks: Sequence[BaseNetwork], X: Table, masks: Layers | None = None
 ) -> Outputs:
     """Predict with networks that were fitted on one table, encoding it once.
 

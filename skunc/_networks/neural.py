@@ -7,18 +7,17 @@ import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 
-from .._data.labels import encode_labels, find_labels
-from .._data.training_set import read_targets
-from .._engine.losses import softmax, variance_from
+from .._engine.losses import MOST_LOG_VARIANCE, softmax
 from .._maths.decomposition import Outputs
+from .._types import Seed, Table
 from .base import BaseNetwork
+from .empty_ranges import EmptyRanges, draw_slopes
 from .objectives import Classes, MeanAndVariance
-from .prior import Voids, draw_slopes
 from .selection import Trained
 from .training import Recipe, Task
 
 
-class NeuralRegressor(RegressorMixin, BaseNetwork):
+class NeuralRegressor(RegressorMixin, BaseNetwork, saved_as="NeuralRegressor"):
     """A small network that predicts a mean and a noise variance from a raw table.
 
     It is the default base of :class:`EnsembleRegressor`, and usable alone.
@@ -76,15 +75,14 @@ class NeuralRegressor(RegressorMixin, BaseNetwork):
 
     __metadata_request__predict: ClassVar = {"return_std": True}
 
-    _objective = MeanAndVariance()
+    _objective = MeanAndVariance
     _recipes = (
         Recipe("smooth", ramps=False, sparsity=0.01, rotate=True),
         Recipe("sharp", ramps=True, sparsity=0.03, rotate=True),
     )
     _ramp_budget = 200
-    _rows_per_step = 4
 
-    def predict(self, X: Any, return_std: bool = False) -> Any:
+    def predict(self, X: Table, return_std: bool = False) -> Any:
         """Predict the mean.
 
         Parameters
@@ -99,9 +97,8 @@ class NeuralRegressor(RegressorMixin, BaseNetwork):
         ndarray of shape (n_rows[, n_targets]), or two of them
             The mean, and the standard deviation if asked for.
         """
-        mean, variance = (
-            p.reshape(-1, *self.target_shape_) for p in self._predict_alone(X)
-        )
+        shape = -1, *self.objective_.shape
+        mean, variance = (part.reshape(shape) for part in self._predict_alone(X))
         return (mean, np.sqrt(variance)) if return_std else mean
 
     def __sklearn_tags__(self) -> Tags:
@@ -109,47 +106,39 @@ class NeuralRegressor(RegressorMixin, BaseNetwork):
         tags.target_tags.multi_output = True
         return tags
 
-    def _encode_targets(self, y: Any, resuming: bool) -> np.ndarray:
-        targets = read_targets(y)
-        self.target_shape_ = targets.shape[1:]
-        targets = targets.reshape(len(targets), -1)
-        if not resuming:
-            self.target_mean_ = targets.mean(axis=0)
-            self.target_scale_ = targets.std(axis=0)
-        return (targets - self.target_mean_) / np.where(
-            self.target_scale_, self.target_scale_, 1
-        )
-
     def _adopt(self, trained: Trained) -> None:
         super()._adopt(trained)
         # Away from the data the variance head runs wild, and that is not noise.
-        logs = trained.outputs[:, len(self.target_mean_) :]
+        logs = np.minimum(np.hsplit(trained.outputs, 2)[1], MOST_LOG_VARIANCE)
         self.noise_range_ = np.array([logs.min(axis=0), logs.max(axis=0)])
 
-    def _finish(self, networks: Sequence[Any], task: Task) -> None:
+    def _finish(self, networks: Sequence[Any], task: Task, n_masks: int) -> None:
         numbers = self.encoder_.numbers_in(task.inputs)
-        voids = Voids.find(numbers)
-        shape = len(networks), numbers.shape[1], task.targets.shape[1]
-        for network, slopes in zip(
-            networks, draw_slopes(self.seed_, *shape), strict=True
-        ):
-            network.voids_, network.void_slopes_ = voids, slopes
+        ranges, shape = (
+            EmptyRanges.find(numbers),
+            (numbers.shape[1], task.targets.shape[1]),
+        )
+        slopes = draw_slopes(self.seed_, len(networks), *shape)
+        for network, own in zip(networks, slopes, strict=True):
+            network.empty_ranges_, network.slopes_ = ranges, own
+        if n_masks:
+            self.mask_slopes_ = draw_slopes(self.seed_, n_masks, *shape)
 
     def _read_outputs(
         self, networks: Sequence[Any], outputs: np.ndarray, numbers: np.ndarray
     ) -> Outputs:
         means, logs = np.split(outputs.swapaxes(1, 2), 2, axis=2)
-        slopes = np.array([network.void_slopes_ for network in networks])
-        if len(outputs) > len(networks):  # One network under many dropout masks.
-            slopes = draw_slopes(self.seed_, len(outputs), *slopes.shape[1:])
-        means = means + self.voids_.distances(numbers) @ slopes
+        is_masked, target = len(outputs) > len(networks), self.objective_
+        slopes = self.mask_slopes_ if is_masked else [n.slopes_ for n in networks]
+        means = means + networks[0].empty_ranges_.distances(numbers) @ np.array(slopes)
         ranges = np.array([network.noise_range_ for network in networks])
-        variances = variance_from(np.clip(logs, ranges[:, :1], ranges[:, 1:]))
-        scale = self.target_scale_
-        return Outputs(means * scale + self.target_mean_, variances * scale**2)
+        noise = (
+            np.exp(np.clip(logs, ranges[:, :1], ranges[:, 1:])) + target.least_variance
+        )
+        return Outputs(means * target.scale + target.mean, noise * target.scale**2)
 
 
-class NeuralClassifier(ClassifierMixin, BaseNetwork):
+class NeuralClassifier(ClassifierMixin, BaseNetwork, saved_as="NeuralClassifier"):
     """A small network that predicts class probabilities from a raw table.
 
     It is the default base of :class:`EnsembleClassifier`, and usable alone. Its
@@ -171,16 +160,13 @@ class NeuralClassifier(ClassifierMixin, BaseNetwork):
     array([0, 0])
     """
 
-    classes_: np.ndarray
-
-    _objective = Classes()
+    _objective = Classes
     _recipes = (
         Recipe("smooth", ramps=False, sparsity=0.02, dropout=0.1),
         Recipe("sharp", ramps=True, sparsity=0.1),
         Recipe("sparse", ramps=True, sparsity=0.15, pace=2.5),
     )
     _ramp_budget = 800
-    _rows_per_step = 4
 
     def __init__(
         self,
@@ -194,7 +180,7 @@ class NeuralClassifier(ClassifierMixin, BaseNetwork):
         early_stopping: bool = True,
         validation_fraction: float = 0.2,
         warm_start: bool = False,
-        random_state: Any = None,
+        random_state: Seed = None,
     ) -> None:
         super().__init__(
             hidden_layer_sizes,
@@ -209,7 +195,7 @@ class NeuralClassifier(ClassifierMixin, BaseNetwork):
             random_state=random_state,
         )
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Table) -> np.ndarray:
         """Predict each class's probability.
 
         Parameters
@@ -224,7 +210,7 @@ class NeuralClassifier(ClassifierMixin, BaseNetwork):
         """
         return self._predict_alone(X)[0]
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Table) -> np.ndarray:
         """Predict the most probable label.
 
         Parameters
@@ -240,12 +226,9 @@ class NeuralClassifier(ClassifierMixin, BaseNetwork):
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
 
-    def _encode_targets(self, y: Any, resuming: bool) -> np.ndarray:
-        if resuming:
-            codes = find_labels(y, self.classes_)
-        else:
-            self.classes_, codes = encode_labels(y)
-        return codes[:, None] == np.arange(len(self.classes_))
+    @property
+    def classes_(self) -> np.ndarray:
+        return self.objective_.classes
 
     def _read_outputs(
         self, networks: Sequence[Any], outputs: np.ndarray, numbers: np.ndarray

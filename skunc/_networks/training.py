@@ -15,11 +15,19 @@ from .._engine.stack import Layers, Stack, members_in_cache
 from .._engine.workers import Advance
 from .objectives import Objective
 
+MOST_VALIDATION_ROWS = 20_000  # More would cost time and change no choice.
 _N_CHECKPOINTS = 10
-_STEPS_PER_SHRINK = 4
+_STEPS_PER_SHRINK = 4  # Shrinking costs about as much as a step.
 _WEIGHT_DECAY = 0.01
-_WIDEST_ROTATED = 260
-MOST_JUDGED_ROWS = 20_000
+_ADAM = {
+    "beta_1": 0.9,
+    "beta_2": 0.99,
+    "epsilon": 1e-4,
+}  # A short memory for few steps.
+_WARM_UP_SHARE = 0.05
+_WIDEST_ROTATED = 260  # Beyond this, eigenvectors cost more than they save.
+_ROWS_PER_ROTATED_INPUT = 20  # With fewer, whitening only helps to fit the noise.
+_RAMP_VARIANCE = 1 / 5  # Beside that of a standardised number.
 
 
 class Recipe(NamedTuple):
@@ -62,7 +70,7 @@ class Task:
         return members_in_cache(self.widths(recipe), self.batch_size, itemsize=4)
 
 
-class Entrant(NamedTuple):
+class Run(NamedTuple):
     """A network to train, from ``layers`` if it has any."""
 
     seed: int
@@ -71,33 +79,31 @@ class Entrant(NamedTuple):
 
 
 class History(NamedTuple):
-    """A network at each checkpoint, with its outputs on the rows that judge it."""
+    """A network at each checkpoint, with its outputs on its validation rows."""
 
     recipe: Recipe
     checkpoints: list[Layers]
-    judged_rows: np.ndarray
+    validation_rows: np.ndarray
     outputs: list[np.ndarray]
     loss_curve: list[float]
 
 
 def train_group(
-    task: Task, recipe: Recipe, entrants: Sequence[Entrant], advance: Advance
+    task: Task, recipe: Recipe, runs: Sequence[Run], advance: Advance
 ) -> list[History]:
     widths = task.widths(recipe)
     inputs = np.ascontiguousarray(task.inputs[:, -widths[0] - 1 :])
-    randoms = [np.random.default_rng(entrant.seed) for entrant in entrants]
+    randoms = [np.random.default_rng(run.seed) for run in runs]
     networks = [
-        entrant.layers or _draw_layers(random, widths, task.n_plain)
-        for entrant, random in zip(entrants, randoms, strict=True)
+        run.layers or _draw_layers(random, widths, task.n_plain)
+        for run, random in zip(runs, randoms, strict=True)
     ]
     stack = Stack(networks, task.activation, np.float32)
     optimiser = _make_optimiser(stack, recipe, len(inputs))
-    batches = _batches(
-        randoms, [entrant.bag.seen for entrant in entrants], task.batch_size
-    )
+    batches = _batches(randoms, [run.bag.seen for run in runs], task.batch_size)
     masks = None
     if recipe.dropout:
-        seeds = [entrant.seed + 1 for entrant in entrants]
+        seeds = [run.seed + 1 for run in runs]
         masks = TrainingMasks(seeds, task.hidden, task.batch_size, recipe.dropout)
 
     n_steps = task.n_epochs * task.steps_per_epoch
@@ -129,8 +135,8 @@ def train_group(
         )
     curves /= task.steps_per_epoch * task.batch_size
     return [
-        _history(task, recipe, inputs, entrant.bag, list(saved), curve)
-        for entrant, curve, *saved in zip(entrants, curves.T, *checkpoints, strict=True)
+        _history(task, recipe, inputs, run.bag, list(saved), curve)
+        for run, curve, *saved in zip(runs, curves.T, *checkpoints, strict=True)
     ]
 
 
@@ -142,7 +148,7 @@ def _history(
     checkpoints: list[Layers],
     curve: np.ndarray,
 ) -> History:
-    stride = -(-len(inputs) // MOST_JUDGED_ROWS)
+    stride = -(-len(inputs) // MOST_VALIDATION_ROWS)
     rows = bag.left_out if len(bag.left_out) else np.unique(bag.seen)
     if len(rows) > 1000:
         rows = rows[rows % stride == 0]
@@ -158,33 +164,26 @@ def _draw_layers(
     layers = [
         random.uniform(-1, 1, (out, fan_in + 1)) for fan_in, out in pairwise(widths)
     ]
-    # A ramp has about a fifth of a standardised number's variance.
-    variances = [max(1, n_plain + (widths[0] - n_plain) / 5), *widths[1:-1]]
+    first = max(1, n_plain + (widths[0] - n_plain) * _RAMP_VARIANCE)
+    variances = [first, *widths[1:-1]]
     for layer, variance in zip(layers, variances, strict=True):
         layer *= np.sqrt(3 / variance)
-    layers[-1] *= 0.1
+    layers[-1] *= 0.1  # Training starts from nearly constant outputs.
     return layers
 
 
 def _make_optimiser(stack: Stack, recipe: Recipe, n_rows: int) -> Adam:
-    settings = (0.9, 0.99, 1e-4)
     if not recipe.rotate:
-        return Adam(stack, *settings)
-    # Whitening the inputs of a small table only helps it to fit the noise.
-    limits = [min(_WIDEST_ROTATED, n_rows / 20)] + [_WIDEST_ROTATED] * len(
-        stack.weights
-    )
-    depths = [
-        depth
-        for depth, layer in enumerate(stack.weights)
-        if layer.shape[2] <= limits[depth]
-    ]
-    return RotatedAdam(stack, *settings, depths)
+        return Adam(stack, **_ADAM)
+    widths = np.array([layer.shape[2] for layer in stack.weights])
+    rotated = widths <= _WIDEST_ROTATED
+    rotated[0] &= widths[0] <= n_rows / _ROWS_PER_ROTATED_INPUT
+    return RotatedAdam(stack, np.flatnonzero(rotated).tolist(), **_ADAM)
 
 
 def _schedule(progress: float) -> float:
     """A short warm-up, then cosine decay."""
-    return min(1, progress / 0.05) * (1 + math.cos(math.pi * progress)) / 2
+    return min(1, progress / _WARM_UP_SHARE) * (1 + math.cos(math.pi * progress)) / 2
 
 
 def _shrink(stack: Stack, rate: float, sparsity: float) -> None:

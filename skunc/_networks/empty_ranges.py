@@ -10,6 +10,8 @@ from typing import Self
 
 import numpy as np
 
+from .._saving import Saved
+
 _GAPS_PER_COLUMN = 3
 # Both in standard deviations: of a column, and of the target per unit of distance.
 _MARGIN = 0.05
@@ -17,7 +19,7 @@ _STRENGTH = 0.5
 
 
 @dataclass(frozen=True)
-class Voids:
+class EmptyRanges(Saved, saved_as="empty ranges"):
     """Each column's empty stretches, beyond its ends and in its widest gaps."""
 
     starts: np.ndarray
