@@ -1,21 +1,42 @@
 """Load models that were saved in an older format. Nothing else knows of them.
 
-Format 1 names each class by the module that it was in, and has no stamp.
+Format 1 has no stamp, and names each class by the module that it was in. Parts load
+from the inside out, so each step here finds its inner parts migrated already.
 """
 
+import pickle
 import sys
-from types import ModuleType
+from collections.abc import Mapping
+from dataclasses import dataclass
+from types import ModuleType, SimpleNamespace
+from typing import Any
 
+import joblib
 import numpy as np
+import pandas as pd
+from joblib.hashing import NumpyHasher
+from scipy import sparse
 
+from ._adapters import adapter_of
+from ._adapters.skorch import DropInputs
 from ._calibration.noise import NoiseModel
 from ._calibration.regression import RegressionCalibration
+from ._committees.bagged import BaggedCommittee
+from ._committees.cloning import is_plain, settings_of
+from ._committees.dropout import DropoutCommittee
+from ._committees.responses import Means, Probabilities, Response
+from ._data.bags import BagPlan
 from ._data.encoder import TableEncoder
-from ._estimators.dropout import BaseMCDropout
+from ._data.rows import is_frame, named_columns
+from ._data.training_set import Fingerprint, TrainingSet
+from ._estimators.dropout import MCDropoutMixin
+from ._estimators.ensemble import EnsembleMixin
+from ._members.wrappers import innermost
 from ._networks.empty_ranges import EmptyRanges, draw_slopes
 from ._networks.neural import NeuralClassifier, NeuralRegressor
 from ._networks.objectives import Classes, MeanAndVariance
 from ._saving import MIGRATIONS, Saved, State
+from ._types import Estimator, Table
 
 _TERMS = ("stated noise", "learned noise", "constant", "spread", "posterior")
 
@@ -34,23 +55,112 @@ def _from_format_1(part: Saved, state: State) -> State:
         case NeuralClassifier() if "classes_" in state:
             state["objective_"] = Classes(state.pop("classes_"))
         case NeuralRegressor() if "voids_" in state:
-            target = [
-                state.pop(f"target_{name}_") for name in ("shape", "mean", "scale")
-            ]
-            state["objective_"] = MeanAndVariance(*target, least_variance=1e-7)
+            shape, mean, scale = (
+                state.pop(f"target_{n}_") for n in ("shape", "mean", "scale")
+            )
+            state["objective_"] = MeanAndVariance(shape, mean, scale, 1e-7)
             state["noise_range_"] = np.minimum(state["noise_range_"], 12)
             state["empty_ranges_"] = state.pop("voids_")
             state["slopes_"] = state.pop("void_slopes_")
-        case BaseMCDropout() if "masks_" in state:
-            network = state["estimator_"]
-            if isinstance(network, NeuralRegressor):
-                shape = len(state["masks_"][0]), *network.slopes_.shape
-                network.mask_slopes_ = draw_slopes(network.seed_, *shape)
+        case EnsembleMixin() if "estimators_" in state:
+            state["committee_"] = _bagged_committee(state)
+        case MCDropoutMixin() if "masks_" in state:
+            state["committee_"] = _dropout_committee(state)
     return state
 
 
+def _bagged_committee(state: State) -> BaggedCommittee:
+    default = NeuralClassifier if "classes_" in state else NeuralRegressor
+    base = default() if state["estimator"] is None else state["estimator"]
+    estimators, old = state.pop("estimators_"), state.pop("bags_")
+    n_units = old.n_rows if old.groups is None else int(old.groups.max()) + 1
+    plan = BagPlan(n_units, old.n_draws, old.bootstrap, old.seed)
+    # Only a parameter that is still as it was during fit can be hashed anew.
+    hashes, settings = state.pop("base_settings_"), settings_of(base)
+    for name, value in base.get_params().items():
+        known = value if is_plain(value) else type(value).__qualname__
+        if joblib.hash(known) != hashes.get(name):
+            settings.pop(name, None)
+    return BaggedCommittee(
+        estimators,
+        [
+            plan.draw(number, old.groups, old.labels)
+            for number in range(len(estimators))
+        ],
+        _response(state, estimators[0]),
+        plan.seed,
+        plan,
+        _PickleFingerprint(state.pop("data_hash_")),
+        state.pop("kept_rows_"),
+        settings,
+        state.pop("n_stages_"),
+    )
+
+
+def _dropout_committee(state: State) -> DropoutCommittee:
+    network, masks = state.pop("estimator_"), state.pop("masks_")
+    if isinstance(network, NeuralRegressor):
+        shape = len(masks[0]), *network.slopes_.shape
+        network.mask_slopes_ = draw_slopes(network.seed_, *shape)
+    # Its bag and seed were not saved, and only a new fit would read them.
+    return DropoutCommittee([network], [], _response(state, network), 0, masks)
+
+
+def _response(state: State, model: Estimator) -> Response:
+    if "classes_" not in state:
+        return Means(int(np.prod(state["target_shape_"])))
+    classes, dtype = state["classes_"], adapter_of(model).label_dtype(innermost(model))
+    return Probabilities(classes if dtype is None else np.arange(len(classes)))
+
+
+@dataclass(frozen=True)
+class _PickleFingerprint(Fingerprint, saved_as="format 1 fingerprint"):
+    """A hash of pickles, in which NumPy has spelled a date's dtype in two ways."""
+
+    def matches(self, data: TrainingSet) -> bool:
+        values = [*map(_contents, (data.X, data.y, data.weights, data.groups))]
+        return self.digest in (_Hasher(None).hash(values), _Hasher({}).hash(values))
+
+
+class _Hasher(NumpyHasher):
+    def __init__(self, metadata: dict | None) -> None:
+        super().__init__("sha1")
+        self._metadata = metadata
+
+    def save(self, value: Any) -> None:
+        if not (isinstance(value, np.dtype) and value.kind in "mM"):
+            return super().save(value)
+        parts: Any = value.__reduce__()
+        spelled = *parts[:2], (*parts[2][:-1], (self._metadata, parts[2][-1][1]))
+        stand_in = type("StandIn", (), {"__reduce__": lambda _: spelled})
+        self._hash.update(b"_HASHED_DTYPE" + pickle.dumps(stand_in()))
+
+
+def _contents(value: Table) -> object:
+    if is_frame(value) or isinstance(value, Mapping):
+        return [_contents(column) for _, column in named_columns(value)]
+    if sparse.issparse(value):
+        return [value.data, value.indices, value.indptr]
+    if not hasattr(value, "__array__"):
+        return value
+    if (array := np.asarray(value, order="C")).dtype != object:
+        return array
+    try:
+        codes, distinct = pd.factorize(array.ravel())
+    except TypeError:
+        return array.tolist()
+    return [codes, repr(distinct.tolist())]
+
+
+class _DropInputsAtRate(Saved, saved_as="format 1 torch dropout"):
+    def __call__(self, rate: float, layer: Any, inputs: tuple) -> object:
+        return DropInputs(rate)(layer, inputs)
+
+
 # Where format 1 looks for what has moved or gone since.
-_OLD_PATHS: dict[str, object] = {
+_OLD_PATHS = {
+    "_data.bags.Bags": SimpleNamespace,
+    "_members.torch._drop_inputs": _DropInputsAtRate(),
     "_networks.prior.Voids": EmptyRanges,
 }
 

@@ -28,3 +28,10 @@ def linear(random):
 def labelled(linear):
     X, y = linear
     return X, np.array(["low", "mid", "high"])[np.digitize(y, [-1, 1])]
+
+
+@pytest.fixture
+def rare_class(random):
+    """3,000 rows, a tenth of them true."""
+    X = random.normal(size=(3000, 2))
+    return X, X[:, 0] + random.logistic(size=3000) > 2.6

@@ -118,3 +118,81 @@ def test_own_thread_pools_share_the_cores(library, name, linear):
         model = EnsembleRegressor(base, n_estimators=2, n_jobs=2).fit(*linear)
     assert model.estimators_[0].get_params()[name] == max(1, joblib.cpu_count() // 2)
     assert base.get_params().get(name) is None
+
+
+@pytest.mark.parametrize(
+    ("library", "setting"),
+    [("catboost", {"auto_class_weights": "None"}), ("lightgbm", {"unbalance": True})],
+)
+def test_the_members_own_balance_is_kept(library, setting, rare_class):
+    base = booster(library, "Classifier", **setting)
+    calibrated, raw = (
+        EnsembleClassifier(base, n_estimators=4, calibration=c, random_state=0)
+        .fit(*rare_class)
+        .predict_proba(rare_class[0])[:, 1]
+        for c in ("oob", None)
+    )
+    assert calibrated.mean() == pytest.approx(raw.mean(), abs=0.04)
+
+
+@pytest.mark.parametrize("labels", [(1, 2), ("no", "yes")])
+@pytest.mark.parametrize("library", ["xgboost", "ngboost"])
+def test_validation_labels_follow_the_training_labels(library, labels, linear):
+    X, codes = linear[0], (linear[1] > 0).astype(int)
+
+    def probabilities(y):
+        stopping = {"early_stopping_rounds": 3, "n_estimators": 40}
+        extra = {"X_val": X[200:], "Y_val": y[200:]}
+        if library == "xgboost":
+            extra = {"eval_set": [(X[200:], y[200:])], "verbose": False}
+        base = booster(library, "Classifier", **stopping)
+        model = EnsembleClassifier(base, n_estimators=2, random_state=0)
+        return model.fit(X[:200], y[:200], **extra).predict_proba(X)
+
+    assert_allclose(probabilities(np.array(labels)[codes]), probabilities(codes))
+
+
+def test_each_member_gets_its_own_callbacks(linear):
+    X, y = linear
+    stop = pytest.importorskip("lightgbm").early_stopping(20, verbose=False)
+    base = booster("lightgbm", "Regressor", n_estimators=900, learning_rate=0.03)
+
+    def rounds(n_jobs):
+        model = EnsembleRegressor(base, n_jobs=n_jobs, random_state=0)
+        with joblib.parallel_config("threading"):
+            model.fit(
+                X[:200], y[:200], eval_X=X[200:], eval_y=y[200:], callbacks=[stop]
+            )
+        return [member.best_iteration_ for member in model.estimators_]
+
+    assert rounds(4) == rounds(1)
+
+
+def test_catboost_states_its_noise_under_either_name(linear):
+    found = [
+        EnsembleRegressor(
+            booster("catboost", "Regressor", **{name: "RMSEWithUncertainty"}),
+            n_estimators=2,
+            calibration=None,
+            random_state=0,
+        )
+        .fit(*linear)
+        .predict_uncertainty(linear[0])
+        for name in ("loss_function", "objective")
+    ]
+    assert_allclose(*found)
+    assert found[0].aleatoric.min() > 0
+
+
+@pytest.mark.parametrize("name", ["T", "Cauchy", "LogitNormal", "MultivariateNormal"])
+def test_ngboost_with_other_distributions(name, random):
+    dist = getattr(pytest.importorskip("ngboost.distns"), name)
+    X = random.normal(size=(1400, 2))
+    y = 1 / (1 + np.exp(X / 2 + random.normal(0, 0.3, X.shape)))
+    dist, y = (dist(2), y) if name == "MultivariateNormal" else (dist, y[:, 0])
+    base = booster("ngboost", "Regressor", Dist=dist)
+    model = EnsembleRegressor(base, n_estimators=4, random_state=0).fit(
+        X[:400], y[:400]
+    )
+    mean, std = model.predict(X[400:], return_std=True)
+    assert np.mean(((y[400:] - mean) / std) ** 2) == pytest.approx(1, abs=0.3)

@@ -5,9 +5,15 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
-from sklearn.ensemble import HistGradientBoostingClassifier, VotingClassifier
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.ensemble import (
+    AdaBoostClassifier,
+    HistGradientBoostingClassifier,
+    VotingClassifier,
+)
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss, recall_score
+from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
@@ -116,6 +122,57 @@ def test_calibration_keeps_a_class_weight(labels, random):
     ]
     # Unweighted, a class this rare would almost never be predicted.
     assert recalls[0] > max(0.3, recalls[1] - 0.05)
+
+
+class Oversampling(LogisticRegression):
+    """Balances the classes without a parameter that says so, as a sampler does."""
+
+    def fit(self, X, y):
+        rows = np.repeat(np.arange(len(y)), np.where(y, 9, 1))
+        return super().fit(X[rows], y[rows])
+
+
+PLAIN, BALANCED = LogisticRegression(), LogisticRegression(class_weight="balanced")
+
+
+@pytest.mark.parametrize(
+    ("base", "weight"),
+    [
+        (BALANCED, 1),
+        (BALANCED, 9),
+        (CalibratedClassifierCV(LinearSVC(class_weight="balanced")), 1),
+        (Oversampling(), 1),
+        (
+            VotingClassifier(
+                [("a", PLAIN), ("b", PLAIN), ("c", BALANCED)], voting="soft"
+            ),
+            1,
+        ),
+    ],
+    ids=["balanced", "weighted too", "recalibrated", "resampled", "one voter"],
+)
+def test_a_rare_class_keeps_the_members_own_balance(base, weight, rare_class):
+    X, y = rare_class
+    calibrated, raw = (
+        EnsembleClassifier(base, n_estimators=6, calibration=c, random_state=0)
+        .fit(X, y, sample_weight=np.where(y, weight, 1))
+        .predict_proba(X)[:, 1]
+        for c in ("oob", None)
+    )
+    assert calibrated.mean() == pytest.approx(raw.mean(), abs=0.03)
+
+
+@pytest.mark.parametrize(
+    "base", [LinearSVC(), AdaBoostClassifier(n_estimators=10), GaussianNB()], ids=repr
+)
+def test_being_too_sure_or_unsure_is_not_taken_for_a_weight(base, rare_class):
+    X, y = np.tile(rare_class[0], 10), rare_class[1]
+    calibrated, raw = (
+        fit(base, X, y, n_estimators=4, calibration=c).predict_proba(X)[:, 1].mean()
+        for c in ("oob", None)
+    )
+    assert raw > 2 * y.mean()
+    assert calibrated == pytest.approx(y.mean(), abs=0.04)
 
 
 @pytest.mark.parametrize(

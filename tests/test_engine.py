@@ -11,10 +11,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from skunc import EnsembleClassifier, EnsembleRegressor
+from skunc._adapters import mlp
 from skunc._engine.activations import ACTIVATIONS
 from skunc._engine.losses import log_loss, size_loss, squared_error
 from skunc._engine.stack import Stack, with_ones
-from skunc._members import fitting
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -50,9 +50,9 @@ def test_gradient_matches_finite_differences(
 @pytest.fixture
 def stacked_runs(monkeypatch):
     """The number of members in each stack that the engine trains."""
-    sizes, train = [], fitting.train_mlps
+    sizes, train = [], mlp.train_mlps
     monkeypatch.setattr(
-        fitting,
+        mlp,
         "train_mlps",
         lambda runs, *rest: (sizes.append(len(runs)), train(runs, *rest)),
     )

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 from skunc import decompose_probabilities, decompose_variance
-from skunc._data.bags import Bags
+from skunc._data.bags import BagPlan
 from skunc._maths.conformal import effective_size, fill_dips, residual_bounds
 from skunc._maths.decomposition import MEASURES
 from skunc._maths.tails import Tail, frozen_distribution
@@ -144,7 +144,10 @@ def test_tails_keep_the_mean_and_variance(skew, lightness):
 
 @given(st.integers(12, 200), st.sampled_from([0.5, 2 / 3, 0.8]), st.integers(0, 99))
 def test_bags_are_equal_distinct_and_leave_every_row_out_twice(n_rows, share, seed):
-    bags = [Bags.plan(n_rows, share, False, seed).draw(member) for member in range(10)]
+    bags = [
+        BagPlan.of(n_rows, None, share, False, seed).draw(member)
+        for member in range(10)
+    ]
     assert {len(set(bag.seen)) for bag in bags} == {int(share * n_rows + 1e-9)}
     assert all(
         sorted([*bag.seen, *bag.left_out]) == list(range(n_rows)) for bag in bags
@@ -161,5 +164,8 @@ def test_bags_are_equal_distinct_and_leave_every_row_out_twice(n_rows, share, se
 def test_every_class_is_in_every_bag(bootstrap, grouped, seed):
     labels = np.array([0] * 37 + [1, 2, 2])
     groups = np.arange(40) // 4 if grouped else None
-    bags = Bags.plan(40, 0.3, bootstrap, seed, groups, labels)
-    assert all(set(labels[bags.draw(member).seen]) == {0, 1, 2} for member in range(6))
+    bags = BagPlan.of(40, groups, 0.3, bootstrap, seed)
+    assert all(
+        set(labels[bags.draw(member, groups, labels).seen]) == {0, 1, 2}
+        for member in range(6)
+    )

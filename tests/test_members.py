@@ -14,17 +14,13 @@ from sklearn.ensemble import GradientBoostingRegressor
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import (
-    ElasticNet,
-    HuberRegressor,
-    Lasso,
-    LinearRegression,
+    BayesianRidge,
     Ridge,
-    RidgeCV,
 )
-from sklearn.model_selection import GridSearchCV, GroupKFold, KFold
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, PredefinedSplit
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.neural_network import MLPRegressor
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 
@@ -37,29 +33,6 @@ NETWORK = NeuralRegressor((16,), max_iter=20)
 
 def ensemble(base, **parameters):
     return EnsembleRegressor(base, random_state=0, **parameters)
-
-
-@pytest.mark.parametrize(
-    "base",
-    [
-        ElasticNet(),
-        HuberRegressor(),
-        Lasso(0.1),
-        LinearRegression(fit_intercept=False),
-        RidgeCV(),
-        DecisionTreeRegressor(),
-        NETWORK,
-    ],
-    ids=repr,
-)
-def test_fast_prediction_is_each_members_own(base, linear):
-    X, y = linear
-    model = ensemble(base).fit(X, y)
-    assert_allclose(
-        model.predict_members(X),
-        [member.predict(X) for member in model.estimators_],
-        atol=1e-10,
-    )
 
 
 @pytest.mark.parametrize("reset", [True, False])
@@ -295,3 +268,48 @@ def test_a_failure_leaves_nothing_half_fitted(fault, error, message, linear):
         model.fit(*linear)
     with pytest.raises(NotFittedError):
         model.predict(linear[0])
+
+
+def test_a_search_may_pick_another_kind_of_base_for_each_member(linear):
+    X, y = linear
+    grid = {"base": [Ridge(3), BayesianRidge()]}
+    search = GridSearchCV(Pipeline([("base", Ridge())]), grid, cv=2)
+    firsts = set()
+    for seed in range(8):
+        model = EnsembleRegressor(search, n_estimators=6, random_state=seed).fit(X, y)
+        kinds = [type(member.best_estimator_[-1]) for member in model.estimators_]
+        firsts |= {kinds[0]} if len(set(kinds)) == 2 else set()
+        near, far = (model.predict_uncertainty(rows) for rows in (X, 100 * X))
+        assert near.total.mean() == pytest.approx(1, abs=0.2)
+        assert far.epistemic.mean() > 10 * far.aleatoric.mean()
+    assert firsts == {Ridge, BayesianRidge}
+
+
+def test_warm_start_refuses_another_kind_of_base(linear):
+    model = ensemble(Ridge(), warm_start=True).fit(*linear)
+    model.set_params(
+        estimator=make_pipeline(StandardScaler(), Ridge()), n_estimators=12
+    )
+    with pytest.raises(ValueError, match="the same kind of estimator"):
+        model.fit(*linear)
+
+
+def test_large_members_train_on_in_worker_processes(linear):
+    base = MLPRegressor(hidden_layer_sizes=(400, 400), max_iter=1, warm_start=True)
+    alone, together = (
+        ensemble(base, n_estimators=2, warm_start=True, n_jobs=n)
+        .fit(*linear)
+        .fit(*linear)
+        for n in (1, 2)
+    )
+    assert len(together.estimators_[0].loss_curve_) == 2
+    assert_allclose(together.predict(linear[0]), alone.predict(linear[0]))
+
+
+@pytest.mark.parametrize(
+    "cv", [PredefinedSplit(np.arange(300) % 2), [np.split(np.arange(300), 2)]]
+)
+def test_splits_by_position_are_refused_with_the_remedy(cv, linear):
+    base = make_pipeline(StandardScaler(), GridSearchCV(Ridge(), {}, cv=cv))
+    with pytest.raises(ValueError, match=r"by position.*GroupKFold"):
+        ensemble(base).fit(*linear)

@@ -3,18 +3,23 @@
 ``saved/write_samples.py`` writes the samples. Never rewrite a released one.
 """
 
+import io
 import pickle
 import warnings
 from pathlib import Path
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from saved.write_samples import INPUTS, KINDS, answers
+from saved.write_samples import INPUTS, KINDS, answers, fit_sample, own_models
 from sklearn.exceptions import InconsistentVersionWarning
+from sklearn.linear_model import Ridge
 
 import skunc
+from skunc import _saving
+from skunc._data.bags import BagPlan
 
 FOLDER = Path(__file__).parent / "saved"
 SAMPLES = [path for kind in KINDS for path in sorted(FOLDER.glob(f"*_{kind}.pickle"))]
@@ -73,3 +78,83 @@ def test_saved_models_give_the_same_answers_also_when_saved_again(sample):
             assert found.keys() == expected.keys()
             for key, values in expected.items():
                 assert_allclose(found[key], values, tolerance, 1e-10, err_msg=name)
+
+
+def test_saved_ensembles_take_more_members_on_the_same_data_only(sample):
+    for model, input_name, y, parameters, _ in sample.values():
+        if hasattr(model, "warm_start"):
+            X, bags = INPUTS[input_name][0], model.estimators_samples_
+            model.set_params(warm_start=True, n_estimators=7)
+            with pytest.raises(ValueError, match="same X, y"):
+                model.fit(X, y[::-1], **parameters)
+            *kept, _ = model.fit(X, y, **parameters).estimators_samples_
+            assert all(map(np.array_equal, kept, bags))
+
+
+@pytest.fixture(scope="module")
+def fresh():
+    return fit_sample(own_models())
+
+
+def test_no_private_path_is_saved_but_the_one_that_loads(fresh, sample):
+    paths = set()
+
+    class Recorder(pickle.Unpickler):
+        def find_class(self, module, name):
+            paths.add(f"{module}.{name}")
+            return super().find_class(module, name)
+
+    Recorder(io.BytesIO(pickle.dumps([fresh, sample]))).load()
+    assert {path for path in paths if "skunc" in path} == {"skunc._saving.blank"}
+
+
+def test_the_current_format_has_a_sample_with_the_same_attributes(fresh):
+    def attributes(models):
+        found = set()
+
+        class Recorder(pickle.Pickler):
+            def reducer_override(self, part):
+                if isinstance(part, _saving.Saved):
+                    found.update((type(part), name) for name in part.__getstate__())
+                return NotImplemented
+
+        Recorder(io.BytesIO()).dump(models)
+        return found
+
+    saved = (FOLDER / f"format_{_saving.FORMAT}_own.pickle").read_bytes()
+    assert attributes(pickle.loads(saved)) == attributes(fresh)
+
+
+def test_a_later_format_gets_a_clear_error(fresh, monkeypatch):
+    with monkeypatch.context() as later:
+        later.setattr(_saving, "FORMAT", 99)
+        saved = pickle.dumps(fresh)
+    with pytest.raises(ValueError, match=r"format 99 .* Upgrade skunc"):
+        pickle.loads(saved)
+
+
+def test_saved_models_need_no_random_stream(fresh, monkeypatch, tmp_path):
+    joblib.dump(fresh, tmp_path / "models")
+    monkeypatch.delattr(np.random, "default_rng")
+    monkeypatch.delattr(BagPlan, "draw")
+    for model, input_name, _, _, expected in joblib.load(tmp_path / "models").values():
+        for key, values in answers(model, INPUTS[input_name][1]).items():
+            assert_allclose(values, expected[key])
+
+
+class Subclass(skunc.EnsembleRegressor):
+    pass
+
+
+def test_a_users_subclass_is_saved_as_itself(linear):
+    model = Subclass(Ridge()).fit(*linear)
+    loaded = pickle.loads(pickle.dumps(model))
+    assert type(loaded) is Subclass
+    assert_allclose(loaded.predict(linear[0]), model.predict(linear[0]))
+
+
+def test_a_warm_start_knows_the_same_dates_in_another_unit():
+    X, y = make_table()
+    model = skunc.EnsembleRegressor(skunc.NeuralRegressor(max_iter=1), warm_start=True)
+    kept = model.fit(X, y).estimators_
+    assert model.fit(X.astype({"day": "M8[ns]"}), y).estimators_ == kept

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -223,3 +224,50 @@ def test_workflow_staged_regressor(sine):
     model = clone(model).set_params(calibration="oob")
     _, late = after_10_and_100_epochs(model, X, y, lambda m: m.predict_uncertainty(X))
     assert late.aleatoric.mean() == pytest.approx(0.3**2, rel=0.4)
+
+
+def test_a_net_at_any_depth_gets_distinct_and_repeatable_starts(data):
+    base = TransformedTargetRegressor(regressor(Module(), lr=0.0))
+    state = torch.get_rng_state()
+    first, second = (
+        [
+            first_weights(member.regressor_).tobytes()
+            for member in EnsembleRegressor(base, n_estimators=3, random_state=0)
+            .fit(*data)
+            .estimators_
+        ]
+        for _ in range(2)
+    )
+    assert first == second
+    assert len(set(first)) == 3
+    assert torch.equal(torch.get_rng_state(), state)
+
+
+def test_a_random_validation_split_repeats(data):
+    net = regressor(train_split=skorch.dataset.ValidSplit(0.2))
+    model = EnsembleRegressor(net, n_estimators=2, random_state=0)
+    assert_array_equal(*(model.fit(*data).predict(data[0]) for _ in range(2)))
+    assert net.train_split.random_state is None
+
+
+def test_the_binary_classifier(data):
+    X, y = data[0], np.where(data[1][:, 0] > 0, "yes", "no")
+    net = skorch.NeuralNetBinaryClassifier(Module, **SETTINGS)
+    assert EnsembleClassifier(net, n_estimators=3).fit(X, y).score(X, y) > 0.8
+
+
+def test_mc_dropout_over_lazy_layers(data):
+    net = regressor(nn.Sequential(nn.LazyLinear(9), nn.ReLU(), nn.LazyLinear(1)))
+    model = MCDropoutRegressor(net, n_estimators=5, random_state=0).fit(*data)
+    assert [mask.shape for mask in model.masks_] == [(5, 9)]
+    assert model.predict_members(data[0]).std(axis=0).mean() > 0
+
+
+def test_a_criterions_class_weights_are_kept(rare_class):
+    X, y = rare_class[0].astype("f4"), rare_class[1]
+    criterion = nn.CrossEntropyLoss(weight=torch.tensor([1.0, 9.0]))
+    net = skorch.NeuralNetClassifier(
+        Module(2, 2), criterion=criterion, max_epochs=3, **SETTINGS
+    )
+    model = EnsembleClassifier(net, n_estimators=3, random_state=0).fit(X, y)
+    assert model.predict(X[y]).mean() > 0.5

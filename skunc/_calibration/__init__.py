@@ -1,1 +1,1 @@
-"""Layer 6: calibration, from members' outputs on rows they did not see."""
+"""Layer 5: calibration, from members' outputs on rows they did not see."""

@@ -10,6 +10,7 @@ from .._maths.conformal import effective_size
 from .._maths.decomposition import sum_classes
 from .._saving import Saved
 from .._types import Table
+from .balance import measure_class_weights
 from .evidence import Evidence, thin
 from .noise import NoiseModel
 
@@ -37,17 +38,16 @@ class ProbabilityCalibration(Saved, saved_as="probability calibration"):
     noise_model: NoiseModel | None
 
     @classmethod
-    def fit(
-        cls, evidence: Evidence, class_weights: np.ndarray, models_noise: bool
-    ) -> tuple[Self, np.ndarray]:
+    def fit(cls, evidence: Evidence) -> tuple[Self, np.ndarray]:
         """Return the calibration, and the calibrated out-of-bag probabilities."""
-        labels, n_classes = evidence.targets, len(class_weights)
+        raw, data = evidence.pool.mean(evidence.values), evidence.data
+        labels, n_classes = evidence.targets, raw.shape[1]
+        class_weights = measure_class_weights(evidence, raw)
         weights = evidence.weights * class_weights[labels]
-        raw = evidence.pool.mean(evidence.values)
         truth = labels[:, None] == np.arange(n_classes)
         brier = sum_classes((raw - truth) ** 2)
         noise_model, errors = None, np.zeros(len(labels))
-        if not models_noise and NoiseModel.can_learn_from(evidence):
+        if evidence.needs_noise_model and NoiseModel.can_learn_from(evidence):
             noise_model = NoiseModel(reads_summary=False)
             relative = noise_model.fit_predict(
                 evidence, _favourite(raw), brier[:, None]
@@ -55,7 +55,7 @@ class ProbabilityCalibration(Saved, saved_as="probability calibration"):
             errors = relative[:, 0]
 
         size = effective_size(brier, evidence.weights, evidence.groups)
-        counts = np.bincount(evidence.all_targets, evidence.all_weights) * class_weights
+        counts = np.bincount(data.targets, data.weights_or_ones) * class_weights
         prior = (counts + counts.sum() / size / 2) / counts.sum()
         prior /= prior.sum()
         shares = weights / weights.sum()

@@ -1,40 +1,53 @@
 """What calibration learns from: members' outputs on the rows that they left out."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from .._maths.pooling import Pool
+from .._data.training_set import TrainingSet
+from .._maths.pooling import Pool, Values
 
 
 @dataclass(frozen=True)
 class Evidence:
     """``values`` and ``variances`` hold a ``(row, column)`` array for each member.
 
-    ``X`` holds all training rows. The other properties follow ``pool.rows``.
+    The properties follow ``pool.rows``, and ``data`` holds all training rows.
+    ``spread_cap`` turns the members' variance into the sampling variance of a fit.
+    For ``posterior_levels``, see ``member_terms``.
     """
 
     pool: Pool
     values: list[np.ndarray]
     variances: list[np.ndarray] | None
-    X: Any
-    all_targets: np.ndarray
-    all_weights: np.ndarray
-    all_groups: np.ndarray | None
+    data: TrainingSet
     seed: int
+    needs_noise_model: bool
+    has_probabilities: bool
+    spread_cap: float = 1.0
+    posterior_levels: np.ndarray | None = None
 
     @property
     def targets(self) -> np.ndarray:
-        return self.all_targets[self.pool.rows]
+        return self.data.targets[self.pool.rows]
 
     @property
     def weights(self) -> np.ndarray:
-        return self.all_weights[self.pool.rows]
+        return self.data.weights_or_ones[self.pool.rows]
 
     @property
     def groups(self) -> np.ndarray | None:
-        return None if self.all_groups is None else self.all_groups[self.pool.rows]
+        return None if self.data.groups is None else self.data.groups[self.pool.rows]
+
+    def for_users_rows(self, pooled: np.ndarray) -> np.ndarray:
+        """Spread a result over the rows given to ``fit``, with NaN for the others."""
+        kept = (
+            np.ones(len(self.data), bool) if self.data.kept is None else self.data.kept
+        )
+        result = np.full((len(kept), pooled.shape[1]), np.nan)
+        result[np.flatnonzero(kept)[self.pool.rows]] = pooled
+        return result
 
     def select(self, chosen: np.ndarray) -> Self:
         """Keep the pooled rows that a mask or sorted positions pick."""
@@ -44,7 +57,7 @@ class Evidence:
             return self
         masks = [keep[places] for places in self.pool.places]
 
-        def cut(arrays: Any) -> list[np.ndarray]:
+        def cut(arrays: Values) -> list[np.ndarray]:
             return [array[mask] for array, mask in zip(arrays, masks, strict=True)]
 
         rows = [self.pool.rows[places] for places in cut(self.pool.places)]

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from scipy import sparse
 
-from .._data.bags import Bags
+from .._data.bags import BagPlan
 from .._data.columns import Column, read_columns
 from .._data.encoder import TableEncoder
 from .._data.rows import count_rows, take_rows
@@ -49,7 +49,7 @@ class NoiseModel(Saved, saved_as="noise model"):
         self, evidence: Evidence, summary: np.ndarray, sizes: np.ndarray
     ) -> np.ndarray:
         """Learn ``(row, target)`` sizes, and return them cross-fitted, near mean 1."""
-        X, rows = evidence.X, evidence.pool.rows
+        X, rows = evidence.data.X, evidence.pool.rows
         sample = thin(len(rows), MOST_VALIDATION_ROWS)
         mean_size = sizes[sample].mean(axis=0)
         fitted = self._fit(
@@ -107,8 +107,8 @@ class NoiseModel(Saved, saved_as="noise model"):
         )
         if groups is not None:
             groups = np.unique(groups, return_inverse=True)[1]
-        folds = Bags.plan(len(sizes), 1 - 1 / _N_FOLDS, False, seed, groups)
-        runs = [Run(seed + fold, folds.draw(fold)) for fold in range(_N_FOLDS)]
+        folds = BagPlan.of(len(sizes), groups, 1 - 1 / _N_FOLDS, False, seed)
+        runs = [Run(seed + fold, folds.draw(fold, groups)) for fold in range(_N_FOLDS)]
         chance = np.sqrt(np.log(max(task.n_plain, 1) + _COLUMN_OFFSET) / len(sizes))
         recipe = Recipe(
             "noise", True, min(_SPARSITY_GAIN * float(chance), _MOST_SPARSITY)

@@ -42,10 +42,8 @@ class RegressionCalibration(Saved, saved_as="regression calibration"):
         return cls({name: np.full(n_targets, float(name in used)) for name in TERMS})
 
     @classmethod
-    def fit(
-        cls, evidence: Evidence, spread_cap: float, posterior_levels: np.ndarray | None
-    ) -> Self:
-        """Fit to out-of-bag rows. ``spread_cap`` bounds the spread's coefficient."""
+    def fit(cls, evidence: Evidence) -> Self:
+        spread_cap, levels = evidence.spread_cap, evidence.posterior_levels
         has_spread = evidence.pool.counts >= 2
         if has_spread.mean() >= _LEAST_SHARE_WITH_SPREAD:
             evidence = evidence.select(has_spread)
@@ -53,9 +51,7 @@ class RegressionCalibration(Saved, saved_as="regression calibration"):
             # The spread cannot be checked, and the noise already holds it once.
             spread_cap = min(1, spread_cap)
         pool, weights, groups = evidence.pool, evidence.weights, evidence.groups
-        mean, terms = member_terms(
-            pool, evidence.values, evidence.variances, posterior_levels
-        )
+        mean, terms = member_terms(pool, evidence.values, evidence.variances, levels)
         residuals, n_members = evidence.targets - mean, len(evidence.values)
         spread = terms["spread"] / (1 - 1 / n_members)
         noise_model, shape = None, terms["constant"]
@@ -86,7 +82,7 @@ class RegressionCalibration(Saved, saved_as="regression calibration"):
             std = np.sqrt(unit * (scaled @ fitted) + offset)
             scores.append(sorted_scores(errors / std, weights, groups))
         named = dict(zip(TERMS, np.transpose(coefficients), strict=True))
-        return cls(named, noise_model, posterior_levels, np.array(tails), scores)
+        return cls(named, noise_model, levels, np.array(tails), scores)
 
     def decompose(self, X: Table, outputs: Outputs) -> list[np.ndarray]:
         """Return the mean, the aleatoric variance and the epistemic one."""

@@ -25,8 +25,8 @@ class SetCalibration(Saved, saved_as="sets"):
     def fit(
         cls,
         probabilities: np.ndarray,
-        labels: np.ndarray,
         order: np.ndarray | None,
+        labels: np.ndarray,
         weights: np.ndarray,
         groups: np.ndarray | None,
     ) -> Self:

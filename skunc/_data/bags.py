@@ -2,44 +2,60 @@
 
 from dataclasses import dataclass
 from numbers import Integral
-from typing import NamedTuple
+from typing import Self
 
 import numpy as np
+
+from .._saving import Saved
+
+Codes = np.ndarray | None  # Groups or labels that count from 0, if there are any.
 
 _MOST_REPEATS = 1000
 
 
-class Bag(NamedTuple):
-    seen: np.ndarray
-    left_out: np.ndarray
-
-
 @dataclass(frozen=True)
-class Bags:
-    """A recipe for every member's bag, which stores a seed instead of indices.
+class Bag(Saved, saved_as="bag"):
+    """A bit for each row, and how often each row that is in the bag was drawn.
 
-    Bags are drawn over units: groups if there are any, and rows otherwise.
-    A member's bag does not depend on the number of members.
+    Bags are saved, since NumPy does not promise to keep its random streams.
     """
 
     n_rows: int
+    bits: np.ndarray
+    repeats: np.ndarray | None
+
+    @classmethod
+    def of(cls, counts: np.ndarray) -> Self:
+        most, is_in = counts.max(), counts > 0
+        repeats = counts[is_in].astype(np.min_scalar_type(most)) if most > 1 else None
+        return cls(len(counts), np.packbits(is_in), repeats)
+
+    @property
+    def seen(self) -> np.ndarray:
+        rows = np.flatnonzero(np.unpackbits(self.bits).view(bool))
+        return rows if self.repeats is None else np.repeat(rows, self.repeats)
+
+    @property
+    def left_out(self) -> np.ndarray:
+        return np.flatnonzero(np.unpackbits(~self.bits, count=self.n_rows).view(bool))
+
+
+@dataclass(frozen=True)
+class BagPlan(Saved, saved_as="bag plan"):
+    """How bags are drawn over units: groups if there are any, and rows otherwise.
+
+    A member's bag does not depend on the number of members.
+    """
+
+    n_units: int
     n_draws: int
     bootstrap: bool
     seed: int
-    groups: np.ndarray | None
-    labels: np.ndarray | None
 
     @classmethod
-    def plan(
-        cls,
-        n_rows: int,
-        max_samples: float,
-        bootstrap: bool,
-        seed: int,
-        groups: np.ndarray | None = None,
-        labels: np.ndarray | None = None,
-    ) -> "Bags":
-        """Size the bags. ``groups`` and ``labels`` are codes that count from 0."""
+    def of(
+        cls, n_rows: int, groups: Codes, max_samples: float, bootstrap: bool, seed: int
+    ) -> Self:
         n_units = n_rows if groups is None else int(groups.max()) + 1
         if n_units < 2:
             raise ValueError(
@@ -54,11 +70,7 @@ class Bags:
                 )
             max_samples = max_samples / n_rows
         n_draws = max(1, int(max_samples * n_units + 1e-9))
-        return cls(n_rows, n_draws, bootstrap, seed, groups, labels)
-
-    @property
-    def n_units(self) -> int:
-        return self.n_rows if self.groups is None else int(self.groups.max()) + 1
+        return cls(n_units, n_draws, bootstrap, seed)
 
     @property
     def all_equal(self) -> bool:
@@ -75,20 +87,15 @@ class Bags:
             return share
         return 1.0 if self.all_equal else share / (1 - share)
 
-    def draw(self, member: int) -> Bag:
-        """Return a member's rows and the others, both in their original order."""
-        counts = self._unit_counts(member)
-        if self.groups is not None:
-            counts = counts[self.groups]
-        if self.labels is not None:
-            self._add_missing_classes(counts, self.labels, member)
-        if self.bootstrap:
-            seen = np.repeat(np.arange(self.n_rows), counts)
-        else:
-            seen = np.flatnonzero(counts != 0)
-        return Bag(seen, np.flatnonzero(counts == 0))
+    def draw(self, member: int, groups: Codes = None, labels: Codes = None) -> Bag:
+        counts = self._unit_counts(member, labels if groups is None else None)
+        if groups is not None:
+            counts = counts[groups]
+        if labels is not None:
+            _add_missing_classes(counts, groups, labels, self._random(member, 1))
+        return Bag.of(counts)
 
-    def _unit_counts(self, member: int) -> np.ndarray:
+    def _unit_counts(self, member: int, labels: Codes) -> np.ndarray:
         n_units = self.n_units
         if self.bootstrap:
             draws = self._random(member).integers(n_units, size=self.n_draws)
@@ -99,38 +106,37 @@ class Bags:
             turn_count = -(-n_units // n_left_out)
             shuffle, turn = divmod(member, turn_count)
             window = np.arange(turn * n_left_out, (turn + 1) * n_left_out)
-            counts[self._order(shuffle).take(window, mode="wrap")] = 0
+            counts[self._order(shuffle, labels).take(window, mode="wrap")] = 0
         return counts
 
-    def _order(self, shuffle: int) -> np.ndarray:
+    def _order(self, shuffle: int, labels: Codes) -> np.ndarray:
         random = self._random(shuffle)
         order = random.permutation(self.n_units)
-        if self.labels is None or self.groups is not None:
+        if labels is None:
             return order
         # Space each class evenly, so that no bag loses most of a rare one.
-        by_class = order[np.argsort(self.labels[order], kind="stable")]
+        by_class = order[np.argsort(labels[order], kind="stable")]
         places = [
-            (np.arange(size) + random.random()) / size
-            for size in np.bincount(self.labels)
+            (np.arange(size) + random.random()) / size for size in np.bincount(labels)
         ]
         return by_class[np.argsort(np.concatenate(places), kind="stable")]
 
-    def _add_missing_classes(
-        self, counts: np.ndarray, labels: np.ndarray, member: int
-    ) -> None:
-        random = self._random(member, 1)
-        for label in np.flatnonzero(np.bincount(labels, counts) == 0):
-            in_bag = np.bincount(labels, counts)
-            if in_bag[label]:
-                continue  # It came in with the group of an earlier class.
-            row = random.choice(np.flatnonzero(labels == label))
-            if self.groups is not None:
-                counts[self.groups == self.groups[row]] = 1
-                continue
-            counts[row] = 1
-            if in_bag.max() > 1:
-                spare = np.flatnonzero((labels == in_bag.argmax()) & (counts > 0))
-                counts[random.choice(spare)] -= 1
-
     def _random(self, *key: int) -> np.random.Generator:
         return np.random.default_rng([self.seed, *key])
+
+
+def _add_missing_classes(
+    counts: np.ndarray, groups: Codes, labels: np.ndarray, random: np.random.Generator
+) -> None:
+    for label in np.flatnonzero(np.bincount(labels, counts) == 0):
+        in_bag = np.bincount(labels, counts)
+        if in_bag[label]:
+            continue  # It came in with the group of an earlier class.
+        row = random.choice(np.flatnonzero(labels == label))
+        if groups is not None:
+            counts[groups == groups[row]] = 1
+            continue
+        counts[row] = 1
+        if in_bag.max() > 1:
+            spare = np.flatnonzero((labels == in_bag.argmax()) & (counts > 0))
+            counts[random.choice(spare)] -= 1

@@ -1,7 +1,8 @@
 """Count, cut and fingerprint rows, leaving them in the container they came in."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
+from hashlib import sha1
 from typing import Any
 
 import joblib
@@ -9,12 +10,14 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from .._types import Table
 
-def is_frame(X: Any) -> bool:
+
+def is_frame(X: Table) -> bool:
     return hasattr(X, "columns")
 
 
-def as_indexable(X: Any, name: str = "X") -> Any:
+def as_indexable(X: Table, name: str = "X") -> Table:
     """Return ``X`` itself if its rows can be picked, and an equivalent otherwise."""
     if sparse.issparse(X):
         return X.tocsr()
@@ -28,13 +31,13 @@ def as_indexable(X: Any, name: str = "X") -> Any:
     )
 
 
-def count_rows(X: Any) -> int:
+def count_rows(X: Table) -> int:
     if isinstance(X, Mapping):
         return count_rows(next(iter(X.values())))
     return X.shape[0] if hasattr(X, "shape") else len(X)
 
 
-def take_rows(X: Any, rows: np.ndarray | slice) -> Any:
+def take_rows(X: Table, rows: np.ndarray | slice) -> Table:
     if isinstance(X, Mapping):
         return {name: take_rows(values, rows) for name, values in X.items()}
     if hasattr(X, "iloc"):
@@ -50,29 +53,35 @@ def take_rows(X: Any, rows: np.ndarray | slice) -> Any:
     return X[rows]
 
 
-def fingerprint(*values: Any) -> str:
+def fingerprint(*values: object) -> str:
     """Hash contents alone, so that an equal copy of the data gives the same result."""
     return joblib.hash([_contents(value) for value in values], hash_name="sha1")
 
 
-def _contents(value: Any) -> Any:
+def _contents(value: Table) -> object:
     if is_frame(value) or isinstance(value, Mapping):
         return [_contents(column) for _, column in named_columns(value)]
     if sparse.issparse(value):
-        return [value.data, value.indices, value.indptr]
+        return [*map(_contents, (value.data, value.indices, value.indptr))]
     if not hasattr(value, "__array__"):
         return value
     array = np.asarray(value, order="C")
-    if array.dtype != object:
-        return array
+    if array.dtype.kind in "mM":  # pandas picks the unit, and not always the same.
+        array = array.astype(f"{array.dtype.kind}8[us]")
+    if array.dtype != object:  # As bytes, since pickled dtypes change with NumPy.
+        return (
+            array.dtype.str,
+            array.shape,
+            sha1(array.ravel().view("u1").data).digest(),
+        )
     try:
         codes, distinct = pd.factorize(array.ravel())
     except TypeError:
         return array.tolist()  # The cells hold lists or the like.
-    return [codes, repr(distinct.tolist())]
+    return _contents(codes), repr(distinct.tolist())
 
 
-def named_columns(frame: Any) -> list[tuple[Any, Any]]:
+def named_columns(frame: Table) -> list[tuple[Hashable, Table]]:
     """List the columns of a pandas, polars or Arrow table."""
     if isinstance(frame, pd.DataFrame | Mapping):
         return list(frame.items())
@@ -81,7 +90,7 @@ def named_columns(frame: Any) -> list[tuple[Any, Any]]:
     ]
 
 
-def places_by(keys: Iterable[Any]) -> dict[Any, list[int]]:
+def places_by(keys: Iterable[Hashable]) -> dict[Any, list[int]]:
     """List the positions at which each key stands."""
     places = defaultdict(list)
     for place, key in enumerate(keys):

@@ -2,80 +2,99 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from copy import deepcopy
+from dataclasses import dataclass, field
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn.utils import check_array, column_or_1d
 
-from .rows import as_indexable, count_rows, take_rows
+from .._saving import Saved
+from .._types import FitParameters, Table
+from .rows import as_indexable, count_rows, fingerprint, take_rows
 
 _VALIDATION_NAME = re.compile(r"(^|_)(val|valid|validation|eval)(_|$)")
 
 
 @dataclass(frozen=True)
 class TrainingSet:
-    """The rows with a non-zero weight. ``X`` and ``y`` are as the user gave them.
+    """The rows with a non-zero weight, and the members' other fit parameters.
 
-    ``weights`` is None where all are equal, and ``groups`` holds codes.
-    ``kept`` says which of the user's rows these are, or None for all.
+    ``X`` and ``y`` are as the user gave them. ``targets`` is ``y`` as columns of
+    numbers or as class codes, and ``classes`` holds the members' label for each code.
+    ``weights`` is None where all are equal, and ``groups`` holds codes. ``kept`` says
+    which of the user's rows these are, or None for all.
     """
 
-    X: Any
-    y: Any
+    X: Table
+    y: Table
     weights: np.ndarray | None
     groups: np.ndarray | None
     kept: np.ndarray | None
+    parameters: FitParameters
+    targets: np.ndarray = field(default_factory=lambda: np.empty((0, 0)))
+    classes: np.ndarray | None = None
 
     @classmethod
-    def read(
-        cls, X: Any, y: Any, sample_weight: Any = None, groups: Any = None
-    ) -> "TrainingSet":
+    def read(cls, X: Table, y: Table, parameters: FitParameters) -> Self:
         if y is None:
             raise ValueError("fit requires y to be passed, but the target y is None.")
         X, y = as_indexable(X), as_indexable(y, "y")
-        n_rows = count_rows(X)
-        for name, values in {"y": y, "groups": groups}.items():
+        n_rows, kept = count_rows(X), None
+        for name, values in {"y": y, "groups": parameters.get("groups")}.items():
             if values is not None:
                 check_length(values, name, n_rows)
-        weights = kept = None
-        if sample_weight is not None:
-            weights = read_weights(sample_weight, n_rows)
+        if (weights := parameters.pop("sample_weight", None)) is not None:
+            weights = read_weights(weights, n_rows)
             if not weights.all():
-                kept = weights > 0
-                rows = np.flatnonzero(kept)
-                X, y, weights = take_rows(X, rows), take_rows(y, rows), weights[rows]
-                groups = None if groups is None else take_rows(groups, rows)
+                rows = np.flatnonzero(kept := weights > 0)
+                X, y, parameters = cls(X, y, None, None, None, parameters).cut(rows)
+                weights = weights[rows]
             # Rounding keeps the weights' scale from moving penalties and tree splits.
             weights = (weights / weights.mean()).astype(np.float32).astype(np.float64)
             if weights.min() == weights.max():
                 weights = None
-        return cls(X, y, weights, _read_groups(groups), kept)
+        groups = _read_groups(parameters.pop("groups", None))
+        return cls(X, y, weights, groups, kept, parameters)
 
     def __len__(self) -> int:
         return count_rows(self.X)
 
     @property
+    def labels(self) -> np.ndarray | None:
+        """The class codes, which every bag must hold, if the targets are classes."""
+        return None if self.classes is None else self.targets
+
+    @property
     def weights_or_ones(self) -> np.ndarray:
         return np.ones(len(self)) if self.weights is None else self.weights
 
-    def drop_weightless(self, parameters: dict[str, Any]) -> dict[str, Any]:
-        """Cut fit parameters that came with the user's rows to the rows kept."""
-        if self.kept is None:
-            return parameters
-        return cut_parameters(parameters, np.flatnonzero(self.kept), len(self.kept))
-
-    def restore_weightless(self, values: np.ndarray) -> np.ndarray:
-        """Line values up with the user's rows, with NaN for those dropped."""
-        if self.kept is None:
-            return values
-        restored = np.full((len(self.kept), *values.shape[1:]), np.nan)
-        restored[self.kept] = values
-        return restored
+    def cut(self, rows: np.ndarray) -> tuple[Table, Table, FitParameters]:
+        """Return the arguments for a fit on these rows."""
+        parameters = {
+            name: _cut_parameter(name, value, rows, len(self))
+            for name, value in self.parameters.items()
+        }
+        if self.classes is None:
+            return take_rows(self.X, rows), take_rows(self.y, rows), parameters
+        return take_rows(self.X, rows), self.classes[self.targets[rows]], parameters
 
 
-def check_length(values: Any, name: str, n_rows: int) -> None:
+@dataclass(frozen=True)
+class Fingerprint(Saved, saved_as="fingerprint"):
+    digest: str
+
+    @classmethod
+    def of(cls, data: TrainingSet) -> Self:
+        return cls(fingerprint(data.X, data.y, data.weights, data.groups))
+
+    def matches(self, data: TrainingSet) -> bool:
+        return self == self.of(data)
+
+
+def check_length(values: Table, name: str, n_rows: int) -> None:
     if (length := count_rows(as_indexable(values, name))) != n_rows:
         raise ValueError(
             f"Found input variables with inconsistent numbers of samples: X has "
@@ -83,7 +102,7 @@ def check_length(values: Any, name: str, n_rows: int) -> None:
         )
 
 
-def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
+def read_weights(sample_weight: ArrayLike, n_rows: int) -> np.ndarray:
     weights = np.asarray(sample_weight, dtype=np.float64)
     if weights.ndim == 0:
         weights = np.full(n_rows, weights)
@@ -102,7 +121,7 @@ def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
     return weights
 
 
-def _read_groups(groups: Any) -> np.ndarray | None:
+def _read_groups(groups: Table) -> np.ndarray | None:
     if groups is None:
         return None
     codes, _ = pd.factorize(column_or_1d(np.asarray(groups), input_name="groups"))
@@ -113,7 +132,7 @@ def _read_groups(groups: Any) -> np.ndarray | None:
     return codes
 
 
-def without_missing(y: Any) -> np.ndarray:
+def without_missing(y: ArrayLike) -> np.ndarray:
     values = np.asarray(y)
     if isinstance(y, list | tuple) and values.dtype.kind == "U":
         # NumPy turns the numbers and NaN among strings into strings too.
@@ -127,7 +146,7 @@ def without_missing(y: Any) -> np.ndarray:
     return values
 
 
-def read_targets(y: Any) -> np.ndarray:
+def read_targets(y: ArrayLike) -> np.ndarray:
     """Return a regressor's targets as float64, in the shape they came in."""
     values = without_missing(y)
     if values.dtype.kind in "mM":
@@ -145,21 +164,12 @@ def read_targets(y: Any) -> np.ndarray:
         ) from error
 
 
-def cut_parameters(
-    parameters: dict[str, Any], rows: np.ndarray, n_rows: int
-) -> dict[str, Any]:
-    """Cut the fit parameters that have a value per row. Validation sets stay whole."""
-    return {
-        name: take_rows(value, rows) if _is_per_row(name, value, n_rows) else value
-        for name, value in parameters.items()
-    }
-
-
-def _is_per_row(name: str, value: Any, n_rows: int) -> bool:
-    return (
-        not _VALIDATION_NAME.search(name.rpartition("__")[2])
-        and not isinstance(value, str | Mapping)
-        and hasattr(value, "__len__")
-        and getattr(value, "shape", None) != ()
-        and count_rows(value) == n_rows
-    )
+def _cut_parameter(name: str, value: Any, rows: np.ndarray, n_rows: int) -> object:
+    is_validation = _VALIDATION_NAME.search(name.rpartition("__")[2])
+    if is_validation or isinstance(value, str | Mapping):
+        return value
+    has_rows = hasattr(value, "__len__") and getattr(value, "shape", None) != ()
+    if has_rows and count_rows(value) == n_rows:
+        return take_rows(value, rows)
+    # Callbacks keep state, such as the best round so far, so each fit gets its own.
+    return deepcopy(value) if callable(value) or isinstance(value, list) else value

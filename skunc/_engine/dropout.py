@@ -19,18 +19,24 @@ NO_DROPOUT = Dropout(0.0, 0)
 
 
 def draw_masks(
-    random: np.random.Generator, widths: Sequence[int], n_masks: int, rate: float
+    random: np.random.Generator, widths: Sequence[int], dropout: Dropout
 ) -> Layers:
     """Draw ``(n_masks, width)`` multipliers with a mean of 1 for each layer."""
+    rate, n_masks = dropout
     return [
         (random.random((n_masks, width)) >= rate) / np.float32(1 - rate)
         for width in widths
     ]
 
 
-def with_bias_unit(masks: np.ndarray) -> np.ndarray:
+def _with_bias_unit(masks: np.ndarray) -> np.ndarray:
     """Extend masks on axis 1 to the unit of ones that ends each hidden layer."""
     return np.concatenate([masks, np.ones_like(masks[:, :1])], axis=1)
+
+
+def fixed_masks(masks: Layers) -> Layers:
+    """Shape masks for a stack, so that each holds for all rows."""
+    return [_with_bias_unit(mask)[..., None] for mask in masks]
 
 
 class TrainingMasks:
@@ -43,11 +49,11 @@ class TrainingMasks:
     ) -> None:
         size = self._POOL_SIZE + batch_size
         pools = [
-            draw_masks(np.random.default_rng(seed), widths, size, rate)
+            draw_masks(np.random.default_rng(seed), widths, Dropout(rate, size))
             for seed in seeds
         ]
         self._pools = [
-            np.ascontiguousarray(with_bias_unit(np.stack(layer).swapaxes(1, 2)))
+            np.ascontiguousarray(_with_bias_unit(np.stack(layer).swapaxes(1, 2)))
             for layer in zip(*pools, strict=True)
         ]
         self._start = 0

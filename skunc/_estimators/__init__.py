@@ -1,1 +1,1 @@
-"""Layer 7: the public estimators, which wire the earlier layers together."""
+"""Layer 9: the public estimators, which join a committee and a calibration."""

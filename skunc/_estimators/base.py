@@ -1,27 +1,28 @@
 """The steps of ``fit`` and of prediction that all four uncertainty estimators share."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, NamedTuple, Self
+from dataclasses import replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import PredefinedSplit
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 
-from .._calibration.evidence import Evidence
+from .._committees.routing import member_parameters
 from .._data import checks
-from .._data.bags import Bags
+from .._data.bags import BagPlan
 from .._data.training_set import TrainingSet
 from .._engine.chunks import map_chunks
 from .._engine.process import limit_threads
-from .._engine.workers import Workers, training_session
+from .._engine.workers import training_session
 from .._maths.decomposition import Outputs
-from .._maths.pooling import Pool
-from .._members.fitting import Job
-from .._members.routing import member_parameters
-from .._members.wrappers import innermost, nesting
+from .._members.wrappers import innermost, nesting, parts
 from .._saving import Saved
+from .._types import Estimator, Table
 
 _MOST_MEMBERS = 10_000
 _INSTANCE = checks.Rule(
@@ -35,34 +36,18 @@ _INSTANCE = checks.Rule(
 )
 
 
-class Target(NamedTuple):
-    """``y`` as numbers for calibration, as the base takes it, and as class codes."""
-
-    values: np.ndarray
-    for_members: Any
-    labels: np.ndarray | None
-
-
 class BaseUncertainty(Saved, BaseEstimator):
-    """Wires a source of members (ensemble, dropout) to a kind of target.
+    """Holds a committee, from ``_fit_committee``, and a calibration.
 
-    Each side supplies the methods that are left open here.
+    The kind of target supplies ``_read_target`` and ``_calibrate``.
     """
 
     __metadata_request__fit: ClassVar = {"sample_weight": True, "groups": True}
     __metadata_request__score: ClassVar = {"sample_weight": True}
 
-    estimator: Any
-    n_estimators: int
-    max_samples: Any
-    reset_params: bool
-    calibration: str | None
-    n_jobs: int | None
-    random_state: Any
-    verbose: int
     _default_base: ClassVar[type]
 
-    def fit(self, X: Any, y: Any, **fit_params: Any) -> Self:
+    def fit(self, X: Table, y: ArrayLike, **fit_params: Any) -> Self:
         """Fit the members and calibrate their uncertainty.
 
         If this fails or is interrupted, the estimator stays as it was.
@@ -86,33 +71,23 @@ class BaseUncertainty(Saved, BaseEstimator):
         """
         template = self._template()
         self._check_parameters(template)
-        data = TrainingSet.read(
-            X, y, fit_params.pop("sample_weight", None), fit_params.pop("groups", None)
-        )
+        data = TrainingSet.read(X, y, fit_params)
         with (
             checks.all_or_nothing(self),
             training_session(self.n_jobs, self.verbose) as workers,
         ):
             checks.record_columns(self, data.X)
-            target = self._read_target(data.y, template)
-            bags = self._plan_bags(data, target, template)
-            if self.calibration and bags.all_equal:
-                raise ValueError(
-                    f"max_samples={self.max_samples} leaves no out-of-bag rows to "
-                    "calibrate on, and members without randomness of their own would "
-                    "be identical, so they could not show epistemic uncertainty. Lower "
-                    "max_samples, or set calibration=None for a textbook deep ensemble."
-                )
-            parameters = member_parameters(self, template, data, fit_params)
-            job = Job(data, target.for_members, parameters, bags)
-            rows, outputs = self._fit_members(template, job, workers)
-            if self.calibration and not any(map(len, rows)):
-                raise ValueError(
-                    f"The bags leave none of the {len(data)} rows out of bag. Use more "
-                    "rows or a lower max_samples, or set calibration=None."
-                )
+            data, response = self._read_target(data, template)
+            data = replace(data, parameters=member_parameters(self, template, data))
+            self.committee_ = self._fit_committee(template, data, response, workers)
             with limit_threads(1):
-                self._calibrate(_gather(rows, outputs, job, target), job)
+                evidence = self.committee_.evidence(data, self.n_jobs)
+                if self.calibration and not len(evidence.pool.rows):
+                    raise ValueError(
+                        f"The bags leave none of the {len(data)} rows out of bag. Use "
+                        "more rows or a lower max_samples, or set calibration=None."
+                    )
+                self._calibrate(evidence)
         return self
 
     def get_metadata_routing(self) -> MetadataRouter:
@@ -136,10 +111,10 @@ class BaseUncertainty(Saved, BaseEstimator):
             tags.target_tags.positive_only = base.target_tags.positive_only
         return tags
 
-    def _template(self) -> Any:
+    def _template(self) -> Estimator:
         return self._default_base() if self.estimator is None else self.estimator
 
-    def _check_parameters(self, template: Any) -> None:
+    def _check_parameters(self, template: Estimator) -> None:
         fraction = checks.number(lambda share: 0 < share <= 1, "a fraction in (0, 1]")
         checks.require(
             self,
@@ -153,11 +128,17 @@ class BaseUncertainty(Saved, BaseEstimator):
         )
         self._check_base(template)
 
-    def _check_base(self, template: Any) -> None:
+    def _check_base(self, template: Estimator) -> None:
         if any(isinstance(part, FrozenEstimator) for part in nesting(template)):
             raise ValueError(
                 "A FrozenEstimator cannot be refitted, and identical members cannot "
                 "show epistemic uncertainty. Pass the estimator itself."
+            )
+        if any(map(_splits_by_position, parts(template))):
+            raise ValueError(
+                "The base splits rows by position, with a PredefinedSplit or a list of "
+                "splits, but each member sees only a bag of them. Use a splitter such "
+                "as KFold, or GroupKFold with fit(X, y, groups=...)."
             )
         base = innermost(template)
         if not hasattr(base, "__sklearn_tags__"):
@@ -175,71 +156,36 @@ class BaseUncertainty(Saved, BaseEstimator):
 
     def _in_chunks(
         self,
-        function: Callable[[Any, Outputs], Sequence[np.ndarray]],
-        X: Any,
+        function: Callable[[Table, Outputs], Sequence[np.ndarray]],
+        X: Table,
         variances: bool = False,
     ) -> list[np.ndarray]:
         """Apply ``function(rows, outputs)`` to bounded chunks, and join the results."""
-        X = checks.check_query(self, X)
+        X, committee = checks.check_query(self, X), self.committee_
         return map_chunks(
-            lambda rows: function(rows, self._outputs(rows, variances)),
+            lambda rows: function(rows, committee.outputs(rows, variances)),
             X,
-            self._n_members() * self._n_columns(),
+            len(committee) * committee.response.n_columns,
             self.n_jobs,
         )
 
-    # What a source of members supplies.
 
-    def _plan_bags(self, data: TrainingSet, target: Target, template: Any) -> Bags:
-        raise NotImplementedError
-
-    def _fit_members(
-        self, template: Any, job: Job, workers: Workers
-    ) -> tuple[list[np.ndarray], list[Outputs]]:
-        """Fit, then return each member's left-out rows and its outputs on them."""
-        raise NotImplementedError
-
-    def _outputs(self, X: Any, variances: bool) -> Outputs:
-        raise NotImplementedError
-
-    def _n_members(self) -> int:
-        raise NotImplementedError
-
-    def _fitted_base(self) -> Any:
-        raise NotImplementedError
-
-    def _spread_terms(self, job: Job) -> tuple[float, np.ndarray | None]:
-        """Return a regressor's spread factor, and its members' posterior levels."""
-        return 1.0, None
-
-    # What a kind of target supplies.
-
-    def _read_target(self, y: Any, template: Any) -> Target:
-        raise NotImplementedError
-
-    def _n_columns(self) -> int:
-        raise NotImplementedError
-
-    def _calibrate(self, evidence: Evidence, job: Job) -> None:
-        raise NotImplementedError
-
-    def _classes(self) -> np.ndarray | None:
-        return getattr(self, "classes_", None)
+def plan_bags(
+    owner: Estimator, data: TrainingSet, usual_share: float, bootstrap: bool, seed: int
+) -> BagPlan:
+    share = usual_share if owner.max_samples == "auto" else owner.max_samples
+    plan = BagPlan.of(len(data), data.groups, share, bootstrap, seed)
+    if owner.calibration and plan.all_equal:
+        raise ValueError(
+            f"max_samples={owner.max_samples} leaves no out-of-bag rows to calibrate "
+            "on, and members without randomness of their own would be identical, so "
+            "they could not show epistemic uncertainty. Lower max_samples, or set "
+            "calibration=None for a textbook deep ensemble."
+        )
+    return plan
 
 
-def _gather(
-    rows: list[np.ndarray], outputs: list[Outputs], job: Job, target: Target
-) -> Evidence:
-    variances = [output.variances for output in outputs]
-    return Evidence(
-        pool=Pool(rows, len(job.data)),
-        values=[output.values for output in outputs],
-        variances=None
-        if variances[0] is None
-        else [v for v in variances if v is not None],
-        X=job.data.X,
-        all_targets=target.values,
-        all_weights=job.data.weights_or_ones,
-        all_groups=job.data.groups,
-        seed=job.bags.seed,
-    )
+def _splits_by_position(part: Estimator) -> bool:
+    cv = getattr(part, "cv", None)
+    is_list = isinstance(cv, list | tuple) and any(np.ndim(split[0]) for split in cv)
+    return is_list or isinstance(part, PredefinedSplit)

@@ -1,30 +1,33 @@
 """The prediction methods of the classifiers."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Self
+from dataclasses import replace
+from functools import partial
+from typing import Self
 
 import numpy as np
-import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
+from .._adapters import adapter_of
 from .._calibration.classification import ProbabilityCalibration
 from .._calibration.evidence import Evidence
 from .._calibration.sets import SetCalibration
+from .._committees.responses import Probabilities
 from .._data.labels import encode_labels, find_labels, read_class_order, read_labels
-from .._data.training_set import check_length
-from .._maths.decomposition import ORDINAL_MEASURES, Uncertainty, apply_measure
-from .._members.fitting import Job, is_built_in
-from .._members.routing import class_weights, needs_label_codes
+from .._data.training_set import TrainingSet, check_length
+from .._maths.decomposition import ORDINAL_MEASURES, Outputs, Uncertainty, apply_measure
+from .._members.wrappers import innermost
 from .._networks.neural import NeuralClassifier
-from .base import BaseUncertainty, Target
+from .._types import Estimator, Table
+from .base import BaseUncertainty
 
 
 class UncertainClassifier(ClassifierMixin, BaseUncertainty):
-    class_order: Any
     _default_base = NeuralClassifier
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Table) -> np.ndarray:
         """Predict the most probable label.
 
         Parameters
@@ -40,7 +43,7 @@ class UncertainClassifier(ClassifierMixin, BaseUncertainty):
         (best,) = self._from_members(lambda p: [p.mean(axis=0).argmax(axis=1)], X)
         return self.classes_[best]
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Table) -> np.ndarray:
         """Predict the mean of the members' probabilities.
 
         Parameters
@@ -55,7 +58,7 @@ class UncertainClassifier(ClassifierMixin, BaseUncertainty):
         """
         return self._from_members(lambda p: [p.mean(axis=0)], X)[0]
 
-    def predict_members(self, X: Any) -> np.ndarray:
+    def predict_members(self, X: Table) -> np.ndarray:
         """Return each member's probabilities, after calibration.
 
         Parameters
@@ -70,7 +73,7 @@ class UncertainClassifier(ClassifierMixin, BaseUncertainty):
         """
         return self._from_members(lambda p: [p.swapaxes(0, 1)], X)[0].swapaxes(0, 1)
 
-    def predict_uncertainty(self, X: Any, measure: str = "entropy") -> Uncertainty:
+    def predict_uncertainty(self, X: Table, measure: str = "entropy") -> Uncertainty:
         """Return the uncertainty of each prediction, and its two parts.
 
         Parameters
@@ -97,7 +100,7 @@ class UncertainClassifier(ClassifierMixin, BaseUncertainty):
         )
 
     def predict_set(
-        self, X: Any, coverage: float = 0.9, per_class: bool = False
+        self, X: Table, coverage: float = 0.9, per_class: bool = False
     ) -> np.ndarray:
         """Return a set of labels for each row that should hold the true one.
 
@@ -126,11 +129,10 @@ class UncertainClassifier(ClassifierMixin, BaseUncertainty):
                 'conformalize(X, y) first, or fit with calibration="oob".'
             )
         thresholds = rule.thresholds(coverage, per_class, self.classes_)
-        return self._from_members(lambda p: [rule.sets(p.mean(axis=0), thresholds)], X)[
-            0
-        ]
+        (sets,) = self._from_members(lambda p: [rule.sets(p.mean(0), thresholds)], X)
+        return sets
 
-    def conformalize(self, X: Any, y: Any) -> Self:
+    def conformalize(self, X: Table, y: ArrayLike) -> Self:
         """Take the sets' thresholds from new rows. Probabilities do not change.
 
         Parameters
@@ -149,23 +151,19 @@ class UncertainClassifier(ClassifierMixin, BaseUncertainty):
         check_length(y, "y", len(probabilities))
         labels = find_labels(read_labels(y), self.classes_)
         self.set_calibration_: SetCalibration | None = SetCalibration.fit(
-            probabilities, labels, self._stated_columns(), np.ones(len(labels)), None
+            probabilities, self._stated_columns(), labels, np.ones(len(labels)), None
         )
         return self
 
     def _from_members(
-        self, function: Callable[[np.ndarray], Sequence[np.ndarray]], X: Any
+        self, function: Callable[[np.ndarray], Sequence[np.ndarray]], X: Table
     ) -> list[np.ndarray]:
-        def calibrated(rows: Any, members: np.ndarray) -> np.ndarray:
-            return (
-                members
-                if self.calibration_ is None
-                else self.calibration_.apply(rows, members)
-            )
+        def calibrated(rows: Table, outputs: Outputs) -> Sequence[np.ndarray]:
+            if self.calibration_ is None:
+                return function(outputs.values)
+            return function(self.calibration_.apply(rows, outputs.values))
 
-        return self._in_chunks(
-            lambda rows, outputs: function(calibrated(rows, outputs.values)), X
-        )
+        return self._in_chunks(calibrated, X)
 
     def _stated_columns(self) -> np.ndarray | None:
         if self.class_order_ is None:
@@ -183,49 +181,32 @@ class UncertainClassifier(ClassifierMixin, BaseUncertainty):
             )
         return slice(None)
 
-    def _read_target(self, y: Any, template: Any) -> Target:
-        self.classes_, codes = encode_labels(y)
-        self.class_order_ = read_class_order(self.class_order, y, self.classes_)
-        if needs_label_codes(template):
-            y = codes.astype(np.int64)
-        elif (
-            np.ndim(y) > 1
-            or np.asarray(y).dtype != self.classes_.dtype
-            or _is_extension(y)
-        ):
-            y = self.classes_[codes]
-        return Target(codes, y, codes)
+    def _read_target(
+        self, data: TrainingSet, base: Estimator
+    ) -> tuple[TrainingSet, Probabilities]:
+        self.classes_, codes = encode_labels(data.y)
+        self.class_order_ = read_class_order(self.class_order, data.y, self.classes_)
+        adapter, known, parameters = adapter_of(base), self.classes_, data.parameters
+        if (dtype := adapter.label_dtype(innermost(base))) is not None:
+            encode = partial(find_labels, classes=known)
+            known = np.arange(len(known), dtype=dtype)
+            parameters = parameters | {
+                name: adapter.encode_parameter(name.rpartition("__")[2], value, encode)
+                for name, value in parameters.items()
+                if value is not None
+            }
+        data = replace(data, targets=codes, classes=known, parameters=parameters)
+        return data, Probabilities(known)
 
-    def _n_columns(self) -> int:
-        return len(self.classes_)
-
-    def _calibrate(self, evidence: Evidence, job: Job) -> None:
+    def _calibrate(self, evidence: Evidence) -> None:
         self.calibration_: ProbabilityCalibration | None = None
         self.set_calibration_ = None
         if self.calibration is None:
             pooled = evidence.pool.mean(evidence.values)
         else:
-            base = self._fitted_base()
-            self.calibration_, pooled = ProbabilityCalibration.fit(
-                evidence,
-                class_weights(base, self.classes_, evidence.all_targets),
-                models_noise=is_built_in(base),
-            )
+            self.calibration_, pooled = ProbabilityCalibration.fit(evidence)
+            rows = evidence.targets, evidence.weights, evidence.groups
             self.set_calibration_ = SetCalibration.fit(
-                pooled,
-                evidence.targets,
-                self._stated_columns(),
-                evidence.weights,
-                evidence.groups,
+                pooled, self._stated_columns(), *rows
             )
-        self.oob_decision_function_ = job.data.restore_weightless(
-            evidence.pool.for_all_rows(pooled)
-        )
-
-
-def _is_extension(y: Any) -> bool:
-    """Nullable and categorical labels, which scikit-learn would turn into floats."""
-    return (
-        pd.api.types.is_extension_array_dtype(getattr(y, "dtype", None))
-        and y.dtype.kind in "biu"
-    )
+        self.oob_decision_function_ = evidence.for_users_rows(pooled)

@@ -1,30 +1,29 @@
 """MC dropout: uncertainty from one network and a fixed set of masks."""
 
-from dataclasses import replace
-from typing import Any
+from numpy.typing import ArrayLike
 
-import numpy as np
-
+from .._committees.cloning import new_members
+from .._committees.dropout import DropoutCommittee
+from .._committees.responses import Response
 from .._data import checks
-from .._data.bags import Bags
-from .._data.rows import take_rows
 from .._data.training_set import TrainingSet
-from .._engine.chunks import map_chunks
 from .._engine.dropout import Dropout
+from .._engine.stack import Layers
 from .._engine.workers import Workers
-from .._maths.decomposition import Outputs
-from .._members.cloning import new_member
-from .._members.dropout import fit_with_dropout, predict_masked
-from .._members.fitting import Job
-from .base import BaseUncertainty, Target
+from .._types import Estimator, Seed
+from .base import plan_bags
 from .classification import UncertainClassifier
 from .regression import UncertainRegressor
 
 
-class BaseMCDropout(BaseUncertainty):
+class MCDropoutMixin:
+    """The parameters and attributes of a dropout committee."""
+
+    committee_: DropoutCommittee
+
     def __init__(
         self,
-        estimator: Any = None,
+        estimator: Estimator = None,
         *,
         n_estimators: int = 50,
         dropout: float = 0.1,
@@ -32,7 +31,7 @@ class BaseMCDropout(BaseUncertainty):
         reset_params: bool = True,
         calibration: str | None = "oob",
         n_jobs: int | None = None,
-        random_state: Any = None,
+        random_state: Seed = None,
         verbose: int = 0,
     ) -> None:
         self.estimator = estimator
@@ -45,55 +44,28 @@ class BaseMCDropout(BaseUncertainty):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _check_parameters(self, template: Any) -> None:
-        super()._check_parameters(template)
+    @property
+    def estimator_(self) -> Estimator:
+        return self.committee_.estimators[0]
+
+    @property
+    def masks_(self) -> Layers:
+        return self.committee_.masks
+
+    def _fit_committee(
+        self, base: Estimator, data: TrainingSet, response: Response, workers: Workers
+    ) -> DropoutCommittee:
         checks.require(self, dropout=checks.SHARE)
-
-    def _plan_bags(self, data: TrainingSet, target: Target, template: Any) -> Bags:
-        share = self.max_samples
-        if share == "auto":
-            share = 4 / 5 if self.calibration else 1.0
         seed = checks.draw_seed(self.random_state)
-        return Bags.plan(len(data), share, False, seed, data.groups, target.labels)
-
-    def _fit_members(
-        self, template: Any, job: Job, workers: Workers
-    ) -> tuple[list[np.ndarray], list[Outputs]]:
-        member = new_member(template, 0, job.bags.seed, self.reset_params)
-        self.estimator_, self.masks_ = fit_with_dropout(
-            member,
-            replace(job, dropout=Dropout(self.dropout, self.n_estimators)),
-            workers,
-            self.n_estimators,
-        )
-        rows = job.bags.draw(0).left_out
-
-        def predict(chunk: np.ndarray) -> list[np.ndarray]:
-            outputs = self._outputs(take_rows(job.data.X, chunk), variances=True)
-            return [part.swapaxes(0, 1) for part in outputs if part is not None]
-
-        parts = [np.empty((0, self.n_estimators, self._n_columns()))]
-        if len(rows):
-            parts = map_chunks(
-                predict, rows, parts[0].shape[1] * parts[0].shape[2], self.n_jobs
-            )
-        each = [
-            Outputs(*(part[:, n] for part in parts)) for n in range(self.n_estimators)
-        ]
-        return [rows] * self.n_estimators, each
-
-    def _outputs(self, X: Any, variances: bool) -> Outputs:
-        return predict_masked(self.estimator_, self.masks_, X, self._classes())
-
-    def _n_members(self) -> int:
-        return len(self.masks_[0])
-
-    def _fitted_base(self) -> Any:
-        return self.estimator_
+        plan = plan_bags(self, data, 4 / 5 if self.calibration else 1.0, False, seed)
+        bag = plan.draw(0, data.groups, data.labels)
+        (member,) = new_members(base, {0: bag}, seed, self.reset_params)
+        dropout = Dropout(self.dropout, self.n_estimators)
+        return DropoutCommittee.fit(member, data, response, seed, dropout, workers)
 
 
 class MCDropoutRegressor(
-    UncertainRegressor, BaseMCDropout, saved_as="MCDropoutRegressor"
+    MCDropoutMixin, UncertainRegressor, saved_as="MCDropoutRegressor"
 ):
     """Calibrated, decomposed uncertainty from one network trained with dropout.
 
@@ -149,7 +121,7 @@ class MCDropoutRegressor(
 
 
 class MCDropoutClassifier(
-    UncertainClassifier, BaseMCDropout, saved_as="MCDropoutClassifier"
+    MCDropoutMixin, UncertainClassifier, saved_as="MCDropoutClassifier"
 ):
     """Calibrated class probabilities and their uncertainty from one network.
 
@@ -187,7 +159,7 @@ class MCDropoutClassifier(
 
     def __init__(
         self,
-        estimator: Any = None,
+        estimator: Estimator = None,
         *,
         n_estimators: int = 50,
         dropout: float = 0.1,
@@ -195,9 +167,9 @@ class MCDropoutClassifier(
         reset_params: bool = True,
         calibration: str | None = "oob",
         n_jobs: int | None = None,
-        random_state: Any = None,
+        random_state: Seed = None,
         verbose: int = 0,
-        class_order: Any = None,
+        class_order: ArrayLike | None = None,
     ) -> None:
         super().__init__(
             estimator,

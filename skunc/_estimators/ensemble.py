@@ -1,41 +1,29 @@
 """Ensembles: clones of a base, each fitted on its own bag."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from .._calibration.evidence import thin
+from .._adapters import adapter_of
+from .._committees.bagged import BaggedCommittee
+from .._committees.responses import Response
 from .._data import checks
-from .._data.bags import Bags
-from .._data.rows import fingerprint, take_rows
 from .._data.training_set import TrainingSet
-from .._engine.chunks import map_chunks
-from .._engine.process import limit_threads
-from .._engine.workers import Workers, map_in_threads
-from .._maths.decomposition import Outputs
-from .._members import cloning
-from .._members.fitting import Job, fit_members
-from .._members.predicting import predict_outputs, variance_kind
-from .._members.wrappers import innermost
-from .._networks.base import BaseNetwork
-from .base import BaseUncertainty, Target
+from .._engine.workers import Workers
+from .._types import Estimator, Seed
+from .base import plan_bags
 from .classification import UncertainClassifier
 from .regression import UncertainRegressor
 
-_IDENTITY_PROBE_ROWS = 50
-_POSTERIOR_PROBE_ROWS = 200
 
+class EnsembleMixin:
+    """The parameters and attributes of a bagged committee."""
 
-class BaseEnsemble(BaseUncertainty):
-    estimators_: list[Any]
-    bags_: Bags
-    data_hash_: str
-    base_settings_: dict[str, str]
+    committee_: BaggedCommittee
 
     def __init__(
         self,
-        estimator: Any = None,
+        estimator: Estimator = None,
         *,
         n_estimators: int = 10,
         max_samples: float | str = "auto",
@@ -44,7 +32,7 @@ class BaseEnsemble(BaseUncertainty):
         calibration: str | None = "oob",
         warm_start: bool = False,
         n_jobs: int | None = None,
-        random_state: Any = None,
+        random_state: Seed = None,
         verbose: int = 0,
     ) -> None:
         self.estimator = estimator
@@ -59,153 +47,45 @@ class BaseEnsemble(BaseUncertainty):
         self.verbose = verbose
 
     @property
-    def estimators_samples_(self) -> list[np.ndarray]:
-        """The positions of each member's training rows, drawn again from a seed."""
+    def estimators_(self) -> list[Estimator]:
         check_is_fitted(self)
-        bags = [self.bags_.draw(number).seen for number in range(len(self.estimators_))]
-        if self.kept_rows_ is None:
-            return bags
-        positions = np.flatnonzero(self.kept_rows_)
-        return [positions[bag] for bag in bags]
+        return self.committee_.estimators
 
-    def _check_parameters(self, template: Any) -> None:
-        super()._check_parameters(template)
+    @property
+    def estimators_samples_(self) -> list[np.ndarray]:
+        """The positions of each member's training rows."""
+        check_is_fitted(self)
+        bags, kept = [bag.seen for bag in self.committee_.bags], self.committee_.kept
+        return bags if kept is None else [np.flatnonzero(kept)[bag] for bag in bags]
+
+    def _fit_committee(
+        self, base: Estimator, data: TrainingSet, response: Response, workers: Workers
+    ) -> BaggedCommittee:
         checks.require(self, bootstrap=checks.FLAG, warm_start=checks.FLAG)
-
-    def _is_resuming(self) -> bool:
-        return self.warm_start and hasattr(self, "estimators_")
-
-    def _plan_bags(self, data: TrainingSet, target: Target, template: Any) -> Bags:
-        share = self.max_samples
-        if share == "auto":
-            distinct = 4 / 5 if isinstance(innermost(template), BaseNetwork) else 2 / 3
-            share = 1.0 if self.bootstrap else distinct
-        resuming = self._is_resuming()
-        seed = self.bags_.seed if resuming else checks.draw_seed(self.random_state)
-        bags = Bags.plan(
-            len(data), share, self.bootstrap, seed, data.groups, target.labels
-        )
-        data_hash = fingerprint(data.X, data.y, data.weights, data.groups)
+        resuming = self.warm_start and hasattr(self, "committee_")
+        seed = self.committee_.seed if resuming else checks.draw_seed(self.random_state)
+        share = 1.0 if self.bootstrap else adapter_of(base).bag_share
+        plan = plan_bags(self, data, share, self.bootstrap, seed)
         if resuming:
-            self._check_resumable(bags, data_hash, template)
-        self.bags_, self.data_hash_, self.kept_rows_ = bags, data_hash, data.kept
-        return bags
-
-    def _check_resumable(self, bags: Bags, data_hash: str, template: Any) -> None:
-        if data_hash != self.data_hash_:
-            problem = (
-                "the same X, y, weights and groups, since each member keeps its bag"
+            (start := self.committee_).check_resumable(
+                base, data, plan, self.n_estimators
             )
-        elif (bags.n_draws, bags.bootstrap) != (
-            self.bags_.n_draws,
-            self.bags_.bootstrap,
-        ):
-            problem = "the same max_samples and bootstrap"
-        elif self.n_estimators < (n_kept := len(self.estimators_)):
-            problem = f"n_estimators of at least {n_kept}; got {self.n_estimators}"
-        elif type(innermost(template)) is not type(innermost(self.estimators_[0])):
-            problem = "the same kind of estimator"
         else:
-            return
-        raise ValueError(
-            f"warm_start needs {problem}. Set warm_start=False to start afresh."
-        )
-
-    def _fit_members(
-        self, template: Any, job: Job, workers: Workers
-    ) -> tuple[list[np.ndarray], list[Outputs]]:
-        seed = job.bags.seed
-        kept = self.estimators_ if self._is_resuming() else []
-        self.n_stages_: int = self.n_stages_ + 1 if kept else 1
-        if kept and cloning.trains_on(template):
-            changes = cloning.changed_parameters(template, self.base_settings_)
-            stage_seed = cloning.member_seed(seed, self.n_stages_)
-            continued = [
-                cloning.continued_member(estimator, number, stage_seed, changes)
-                for number, estimator in enumerate(kept)
-            ]
-            kept = fit_members(continued, job, workers)
-        added = [
-            cloning.new_member(template, number, seed, self.reset_params)
-            for number in range(len(kept), self.n_estimators)
-        ]
-        self.estimators_ = kept + fit_members(added, job, workers)
-        if not kept or cloning.trains_on(template):
-            self.base_settings_ = cloning.settings_of(template)
-        if job.bags.all_equal:
-            self._refuse_identical_members(job)
-
-        def held_out(number: int) -> tuple[np.ndarray, Outputs]:
-            rows = job.bags.draw(number).left_out
-            return rows, self._member_outputs(number, job.data.X, rows)
-
-        with limit_threads(1):
-            results = list(
-                map_in_threads(held_out, range(self.n_estimators), self.n_jobs)
-            )
-        return [rows for rows, _ in results], [outputs for _, outputs in results]
-
-    def _member_outputs(self, number: int, X: Any, rows: np.ndarray) -> Outputs:
-        """Return one member's ``(row, column)`` outputs on some of the rows."""
-        member = self.estimators_[number]
-        if not len(rows):
-            empty = np.empty((0, self._n_columns()))
-            return Outputs(
-                empty,
-                empty if self._classes() is None and variance_kind(member) else None,
-            )
-
-        def predict(chunk: np.ndarray) -> list[np.ndarray]:
-            outputs = predict_outputs(
-                [member], take_rows(X, chunk), self._classes(), True, number
-            )
-            return [part[0] for part in outputs if part is not None]
-
-        outputs = Outputs(*map_chunks(predict, rows))
-        if outputs.values.shape[1] != self._n_columns():
-            raise ValueError(
-                f"Member {number} ({type(member).__name__}) returned "
-                f"{outputs.values.shape[1]} values per row; y has {self._n_columns()}."
-            )
-        return outputs
-
-    def _refuse_identical_members(self, job: Job) -> None:
-        probe = take_rows(job.data.X, thin(len(job.data), _IDENTITY_PROBE_ROWS))
-        values = self._outputs(probe, variances=False).values
-        if np.ptp(values, axis=0).max() < 1e-9 * np.ptp(values):
+            start = BaggedCommittee.empty(data, response, plan)
+        grown = start.grown(base, data, self.n_estimators, self.reset_params, workers)
+        if plan.all_equal and grown.are_identical(data):
             raise ValueError(
                 f"With max_samples={self.max_samples}, the members saw the same rows "
                 "and came out identical, so they cannot show epistemic uncertainty. "
                 "Lower max_samples, set bootstrap=True, or use a base with randomness "
                 "of its own and reset_params=True."
             )
-
-    def _outputs(self, X: Any, variances: bool) -> Outputs:
-        return predict_outputs(self.estimators_, X, self._classes(), variances)
-
-    def _n_members(self) -> int:
-        return len(self.estimators_)
-
-    def _fitted_base(self) -> Any:
-        return self.estimators_[0]
-
-    def _spread_terms(self, job: Job) -> tuple[float, np.ndarray | None]:
-        base = self._fitted_base()
-        if variance_kind(base) != "posterior":
-            # The built-in networks differ more by their starts than by their bags.
-            is_network = isinstance(innermost(base), BaseNetwork)
-            return 1.0 if is_network else job.bags.spread_factor, None
-        levels = []
-        for number in range(len(self.estimators_)):
-            seen = job.bags.draw(number).seen
-            probe = seen[thin(len(seen), _POSTERIOR_PROBE_ROWS)]
-            variances: Any = self._member_outputs(number, job.data.X, probe).variances
-            levels.append(variances.mean(axis=0))
-        # A posterior already holds the sampling variance, so it is not added again.
-        return min(1.0, job.bags.spread_factor), np.array(levels)
+        return grown
 
 
-class EnsembleRegressor(UncertainRegressor, BaseEnsemble, saved_as="EnsembleRegressor"):
+class EnsembleRegressor(
+    EnsembleMixin, UncertainRegressor, saved_as="EnsembleRegressor"
+):
     """An ensemble of any regressor, with calibrated, decomposed uncertainty.
 
     Parameters
@@ -263,7 +143,7 @@ class EnsembleRegressor(UncertainRegressor, BaseEnsemble, saved_as="EnsembleRegr
 
 
 class EnsembleClassifier(
-    UncertainClassifier, BaseEnsemble, saved_as="EnsembleClassifier"
+    EnsembleMixin, UncertainClassifier, saved_as="EnsembleClassifier"
 ):
     """An ensemble of any classifier, with calibrated, decomposed uncertainty.
 
@@ -304,7 +184,7 @@ class EnsembleClassifier(
 
     def __init__(
         self,
-        estimator: Any = None,
+        estimator: Estimator = None,
         *,
         n_estimators: int = 10,
         max_samples: float | str = "auto",
@@ -313,9 +193,9 @@ class EnsembleClassifier(
         calibration: str | None = "oob",
         warm_start: bool = False,
         n_jobs: int | None = None,
-        random_state: Any = None,
+        random_state: Seed = None,
         verbose: int = 0,
-        class_order: Any = None,
+        class_order: ArrayLike | None = None,
     ) -> None:
         super().__init__(
             estimator,

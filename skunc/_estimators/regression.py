@@ -1,21 +1,23 @@
 """The prediction methods of the regressors."""
 
-import math
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._calibration.evidence import Evidence
 from .._calibration.regression import RegressionCalibration
-from .._data.training_set import check_length, read_targets
+from .._committees.responses import Means
+from .._data.training_set import TrainingSet, check_length, read_targets
 from .._maths.conformal import Interval
 from .._maths.decomposition import Uncertainty, from_parts
-from .._members.fitting import Job
 from .._networks.neural import NeuralRegressor
-from .base import BaseUncertainty, Target
+from .._types import Estimator, Frozen, Table
+from .base import BaseUncertainty
 
 
 class UncertainRegressor(RegressorMixin, BaseUncertainty):
@@ -23,7 +25,7 @@ class UncertainRegressor(RegressorMixin, BaseUncertainty):
 
     _default_base = NeuralRegressor
 
-    def predict(self, X: Any, return_std: bool = False) -> Any:
+    def predict(self, X: Table, return_std: bool = False) -> Any:
         """Predict the mean of the members.
 
         Parameters
@@ -44,7 +46,7 @@ class UncertainRegressor(RegressorMixin, BaseUncertainty):
         (mean,) = self._in_chunks(lambda _, outputs: [outputs.values.mean(axis=0)], X)
         return self._shaped(mean)
 
-    def predict_members(self, X: Any) -> np.ndarray:
+    def predict_members(self, X: Table) -> np.ndarray:
         """Return each member's prediction.
 
         Parameters
@@ -62,7 +64,7 @@ class UncertainRegressor(RegressorMixin, BaseUncertainty):
         )
         return self._shaped(means.swapaxes(0, 1))
 
-    def predict_uncertainty(self, X: Any) -> Uncertainty:
+    def predict_uncertainty(self, X: Table) -> Uncertainty:
         """Return the variance of each prediction's error, and its two parts.
 
         Parameters
@@ -78,7 +80,7 @@ class UncertainRegressor(RegressorMixin, BaseUncertainty):
         """
         return self._mean_and_uncertainty(X)[1]
 
-    def predict_dist(self, X: Any) -> Any:
+    def predict_dist(self, X: Table) -> Frozen:
         """Return the distribution of a new observation at each row.
 
         Parameters
@@ -95,7 +97,7 @@ class UncertainRegressor(RegressorMixin, BaseUncertainty):
         mean, uncertainty = self._mean_and_uncertainty(X)
         return self.calibration_.distribution(mean, uncertainty.total)
 
-    def predict_interval(self, X: Any, coverage: float = 0.9) -> Interval:
+    def predict_interval(self, X: Table, coverage: float = 0.9) -> Interval:
         """Return an interval for a new observation at each row.
 
         Parameters
@@ -116,7 +118,7 @@ class UncertainRegressor(RegressorMixin, BaseUncertainty):
         mean, std = self.predict(X, return_std=True)
         return Interval(mean + below * std, mean + above * std)
 
-    def conformalize(self, X: Any, y: Any) -> Self:
+    def conformalize(self, X: Table, y: ArrayLike) -> Self:
         """Rescale the variances, and take the intervals' quantiles from new rows.
 
         Parameters
@@ -143,7 +145,7 @@ class UncertainRegressor(RegressorMixin, BaseUncertainty):
         return self
 
     @property
-    def epistemic_scale_(self) -> Any:
+    def epistemic_scale_(self) -> float | np.ndarray:
         """The factor from the members' variance to epistemic, for each target."""
         return self.calibration_.coefficients["spread"].reshape(self.target_shape_)[()]
 
@@ -153,7 +155,7 @@ class UncertainRegressor(RegressorMixin, BaseUncertainty):
             tags.target_tags.multi_output = get_tags(template).target_tags.multi_output
         return tags
 
-    def _mean_and_uncertainty(self, X: Any) -> tuple[np.ndarray, Uncertainty]:
+    def _mean_and_uncertainty(self, X: Table) -> tuple[np.ndarray, Uncertainty]:
         parts = self._in_chunks(
             lambda *chunk: self.calibration_.decompose(*chunk), X, True
         )
@@ -163,20 +165,18 @@ class UncertainRegressor(RegressorMixin, BaseUncertainty):
     def _shaped(self, values: np.ndarray) -> np.ndarray:
         return values.reshape(*values.shape[:-1], *self.target_shape_)
 
-    def _read_target(self, y: Any, template: Any) -> Target:
-        targets = read_targets(y)
+    def _read_target(
+        self, data: TrainingSet, _: Estimator
+    ) -> tuple[TrainingSet, Means]:
+        targets = read_targets(data.y)
         self.target_shape_ = targets.shape[1:]
-        return Target(targets.reshape(len(targets), -1), y, None)
+        targets = targets.reshape(len(targets), -1)
+        return replace(data, targets=targets), Means(targets.shape[1])
 
-    def _n_columns(self) -> int:
-        return math.prod(self.target_shape_)
-
-    def _calibrate(self, evidence: Evidence, job: Job) -> None:
-        pooled = evidence.pool.for_all_rows(evidence.pool.mean(evidence.values))
-        self.oob_prediction_ = self._shaped(job.data.restore_weightless(pooled))
+    def _calibrate(self, evidence: Evidence) -> None:
+        pooled = evidence.pool.mean(evidence.values)
+        self.oob_prediction_ = self._shaped(evidence.for_users_rows(pooled))
         if self.calibration is None:
-            self.calibration_ = RegressionCalibration.textbook(self._n_columns())
+            self.calibration_ = RegressionCalibration.textbook(pooled.shape[1])
         else:
-            self.calibration_ = RegressionCalibration.fit(
-                evidence, *self._spread_terms(job)
-            )
+            self.calibration_ = RegressionCalibration.fit(evidence)

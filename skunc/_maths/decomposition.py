@@ -1,7 +1,7 @@
 """Split the uncertainty in members' outputs into aleatoric and epistemic."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,6 +18,19 @@ class Outputs(NamedTuple):
     values: np.ndarray
     variances: np.ndarray | None = None
 
+    @staticmethod
+    def variances_of(each: "Sequence[Outputs]") -> list[np.ndarray] | None:
+        """List single members' variances, with zeros if only others state theirs."""
+        if all(variances is None for _, variances in each):
+            return None
+        return [np.zeros(mean.shape) if own is None else own for mean, own in each]
+
+    @classmethod
+    def stack(cls, each: "Sequence[Outputs]") -> "Outputs":
+        variances = cls.variances_of(each)
+        values = np.stack([outputs.values for outputs in each])
+        return cls(values, None if variances is None else np.stack(variances))
+
 
 class Uncertainty(NamedTuple):
     """Three float64 arrays of one shape, with ``total == aleatoric + epistemic``."""
@@ -29,7 +42,7 @@ class Uncertainty(NamedTuple):
     epistemic: np.ndarray
     """The part that is due to a lack of data."""
 
-    def to_frame(self, index: Any = None) -> pd.DataFrame:
+    def to_frame(self, index: ArrayLike | None = None) -> pd.DataFrame:
         """Return the three parts as columns.
 
         Parameters

@@ -44,12 +44,6 @@ class Pool:
             self.mean(squares) * (self.counts / np.maximum(self.counts - 1, 1))[:, None]
         )
 
-    def for_all_rows(self, pooled: np.ndarray) -> np.ndarray:
-        """Spread a result over all rows, with NaN where no member held one."""
-        result = np.full((self.n_rows, pooled.shape[1]), np.nan)
-        result[self.rows] = pooled
-        return result
-
 
 class FullPool:
     """The same averages where all members hold all rows, as at predict time."""

@@ -1,1 +1,1 @@
-"""Layer 5: cloning, resetting, fitting and querying members of any kind."""
+"""Layer 6: a member on its way to be fitted, and what it is wrapped in."""

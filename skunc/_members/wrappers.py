@@ -1,26 +1,20 @@
-"""Look inside Pipelines and searches, and recognise other libraries' estimators."""
+"""Look inside Pipelines and searches."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.pipeline import Pipeline
 
-
-def comes_from(estimator: Any, *packages: str) -> bool:
-    """Tell whether a class of one of these packages is behind this, without imports."""
-    return any(
-        cls.__module__.partition(".")[0] in packages for cls in type(estimator).__mro__
-    )
+from .._types import Estimator, Table
 
 
-def is_search(model: Any) -> bool:
+def is_search(model: Estimator) -> bool:
     return all(hasattr(model, name) for name in ("estimator", "refit", "error_score"))
 
 
-def wrapped_by(model: Any) -> Any:
+def wrapped_by(model: Estimator) -> Estimator:
     """Return the estimator whose outputs ``model`` passes on, or None."""
     if isinstance(model, Pipeline):
         return model.steps[-1][1]
@@ -33,18 +27,34 @@ def wrapped_by(model: Any) -> Any:
     return None
 
 
-def nesting(model: Any) -> Iterator[Any]:
+def nesting(model: Estimator) -> Iterator[Estimator]:
     """Yield ``model`` and everything that it wraps, from the outside in."""
     while model is not None:
         yield model
         model = wrapped_by(model)
 
 
-def innermost(model: Any) -> Any:
+def innermost(model: Estimator) -> Estimator:
     return [*nesting(model)][-1]
 
 
-def unwrap(model: Any, X: Any) -> tuple[Any, Any]:
+def parts(value: Estimator) -> list[Estimator]:
+    """List every estimator and splitter within ``value``, at any depth."""
+    found = []
+    if isinstance(value, type | FrozenEstimator):
+        return []
+    if hasattr(value, "get_params"):
+        found, value = [value], value.get_params(deep=False)
+    elif hasattr(value, "get_n_splits"):
+        return [value]
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list | tuple):
+        found += [part for item in value for part in parts(item)]
+    return found
+
+
+def unwrap(model: Estimator, X: Table) -> tuple[Estimator, Table]:
     """Return the innermost estimator of a fitted model, and ``X`` as it gets it."""
     *wrappers, inner = nesting(model)
     for wrapper in wrappers:
@@ -54,15 +64,10 @@ def unwrap(model: Any, X: Any) -> tuple[Any, Any]:
                 if hasattr(step, "transform"):
                     X = step.transform(X)
         elif is_search(wrapper) and not hasattr(wrapper, "best_estimator_"):
-            raise _no_best_estimator(wrapper)
+            name = type(wrapper).__name__
+            if wrapper.refit:
+                raise NotFittedError(f"This {name} is not fitted yet. Call fit first.")
+            raise ValueError(
+                f"This {name} holds no fitted model. Fit it with refit=True."
+            )
     return inner, X
-
-
-def _no_best_estimator(search: Any) -> Exception:
-    name = type(search).__name__
-    if search.refit:
-        return NotFittedError(f"This {name} is not fitted yet. Call fit first.")
-    return ValueError(
-        f"This {name} has refit={search.refit}, so it holds no fitted model. "
-        "Fit it with refit=True."
-    )

@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils import Tags
 
 from .._data import checks
-from .._data.bags import Bag, Bags
+from .._data.bags import Bag, BagPlan
 from .._data.columns import read_columns
 from .._data.encoder import TableEncoder
 from .._data.rows import places_by
@@ -21,7 +21,7 @@ from .._engine.stack import Layers, Stack
 from .._engine.workers import Workers
 from .._maths.decomposition import Outputs
 from .._saving import Saved
-from .._types import FitParameters, Seed, Table
+from .._types import Seed, Table
 from .objectives import Classes, MeanAndVariance
 from .selection import Trained, train_with_best_recipe, train_with_recipe
 from .training import Recipe, Run, Task
@@ -91,10 +91,9 @@ class BaseNetwork(Saved, BaseEstimator):
         self : object
             The fitted network.
         """
-        data = TrainingSet.read(X, y, fit_params.pop("sample_weight", None))
-        every_row = Bag(np.arange(len(data)), np.arange(0))
+        data = TrainingSet.read(X, y, fit_params)
         with checks.all_or_nothing(self):
-            fit_networks([self], data, [every_row], Workers(), fit_params)
+            fit_networks([self], data, [Bag.of(np.ones(len(data)))], Workers())
         return self
 
     def __sklearn_tags__(self) -> Tags:
@@ -161,8 +160,8 @@ class BaseNetwork(Saved, BaseEstimator):
         if self.early_stopping and not len(bag.left_out):
             labels = task.targets.argmax(axis=1) if is_classifier(self) else None
             share = 1 - self.validation_fraction
-            plan = Bags.plan(len(data), share, False, self.seed_, data.groups, labels)
-            bag = plan.draw(0)
+            plan = BagPlan.of(len(data), data.groups, share, False, self.seed_)
+            bag = plan.draw(0, data.groups, labels)
         if not self.loss_curve_:
             return Run(self.seed_, bag)
         if [len(layer) for layer in self.layers_[:-1]] != list(task.hidden):
@@ -192,7 +191,6 @@ def fit_networks(
     data: TrainingSet,
     bags: Sequence[Bag],
     workers: Workers,
-    fit_params: FitParameters,
     dropout: Dropout = NO_DROPOUT,
 ) -> None:
     """Fit networks that differ only in their seeds, each on its bag.
@@ -200,7 +198,7 @@ def fit_networks(
     They share an encoder, which learns from ``X`` alone.
     """
     first = networks[0]
-    if unknown := sorted(set(fit_params) - {"sample_weight"}):
+    if unknown := sorted(set(data.parameters) - {"sample_weight"}):
         raise TypeError(
             f"{type(first).__name__}.fit takes only sample_weight; got {unknown}."
         )

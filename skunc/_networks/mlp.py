@@ -13,7 +13,6 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import train_test_split
-from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.utils import check_array, check_random_state
 
 from .._data.checks import COUNT, SHARE, number
@@ -23,22 +22,16 @@ from .._engine.losses import log_loss, squared_error
 from .._engine.optimisers import Adam
 from .._engine.stack import Layers, Stack
 from .._engine.workers import Advance
+from .._types import Estimator, Table
 
 
-def is_mlp(estimator: Any) -> bool:
-    """Tell whether this is one of scikit-learn's MLPs with its usual output layer."""
-    return type(estimator) in (MLPRegressor, MLPClassifier) and (
-        estimator.loss != "poisson"
-    )
-
-
-def engine_can_fit(mlp: Any) -> bool:
+def engine_can_fit(mlp: Estimator) -> bool:
     """Tell whether the engine implements these settings.
 
     Invalid ones also go to scikit-learn, which has the error message for them.
     """
     return (
-        is_mlp(mlp)
+        mlp.loss != "poisson"
         and mlp.solver == "adam"
         and not mlp.verbose
         and not hasattr(mlp, "coefs_")
@@ -50,21 +43,16 @@ def engine_can_fit(mlp: Any) -> bool:
     )
 
 
-def batch_size_of(mlp: Any, n_rows: int) -> int:
+def batch_size_of(mlp: Estimator, n_rows: int) -> int:
     return min(n_rows, 200 if mlp.batch_size == "auto" else mlp.batch_size)
-
-
-def layers_of(mlp: Any) -> Layers:
-    return [
-        np.column_stack([coefficients.T, intercepts])
-        for coefficients, intercepts in zip(mlp.coefs_, mlp.intercepts_, strict=True)
-    ]
 
 
 class MLPRun:
     """One MLP's data, random state and stopping rule while it trains."""
 
-    def __init__(self, mlp: Any, X: Any, y: Any, weights: np.ndarray | None) -> None:
+    def __init__(
+        self, mlp: Estimator, X: Table, y: Table, weights: np.ndarray | None
+    ) -> None:
         self.mlp = mlp
         values = check_array(
             X, dtype=(np.float64, np.float32), estimator=mlp, input_name="X"
@@ -85,7 +73,7 @@ class MLPRun:
         self._best = -np.inf
         self._stalled_epochs = 0
 
-    def _prime(self, X: Any, y: np.ndarray) -> np.ndarray:
+    def _prime(self, X: Table, y: np.ndarray) -> np.ndarray:
         """Fit briefly on a few rows, and return the targets as columns.
 
         This has scikit-learn check the parameters and set up its private state.
@@ -109,9 +97,9 @@ class MLPRun:
             "random_state": 0,
         }
         settings = {name: getattr(mlp, name) for name in brief}
-        vars(mlp).update(brief)
+        mlp.__dict__.update(brief)
         mlp.fit(take_rows(X, rows), y[rows])
-        vars(mlp).update(settings)
+        mlp.__dict__.update(settings)
         return targets
 
     def _draw_layers(self, dtype: np.dtype) -> Layers:

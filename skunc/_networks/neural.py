@@ -97,8 +97,8 @@ class NeuralRegressor(RegressorMixin, BaseNetwork, saved_as="NeuralRegressor"):
         ndarray of shape (n_rows[, n_targets]), or two of them
             The mean, and the standard deviation if asked for.
         """
-        shape = -1, *self.objective_.shape
-        mean, variance = (part.reshape(shape) for part in self._predict_alone(X))
+        parts = self._predict_alone(X)
+        mean, variance = (part.reshape(-1, *self.objective_.shape) for part in parts)
         return (mean, np.sqrt(variance)) if return_std else mean
 
     def __sklearn_tags__(self) -> Tags:

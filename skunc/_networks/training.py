@@ -149,7 +149,7 @@ def _history(
     curve: np.ndarray,
 ) -> History:
     stride = -(-len(inputs) // MOST_VALIDATION_ROWS)
-    rows = bag.left_out if len(bag.left_out) else np.unique(bag.seen)
+    rows = bag.left_out if len(bag.left_out) else np.arange(len(inputs))
     if len(rows) > 1000:
         rows = rows[rows % stride == 0]
     outputs = Stack(checkpoints, task.activation, np.float32).predict(inputs[rows])

@@ -1,0 +1,58 @@
+"""skunc's own networks, which train together and validate on their out-of-bag rows."""
+
+from collections.abc import Callable, Sequence
+
+from .._data.training_set import TrainingSet
+from .._engine.dropout import Dropout, fixed_masks
+from .._engine.stack import Layers
+from .._engine.workers import Workers
+from .._maths.decomposition import Outputs
+from .._members.member import Member
+from .._networks.base import BaseNetwork, fit_networks, predict_networks
+from .._networks.neural import NeuralClassifier, NeuralRegressor
+from .._types import Estimator, Table
+from .base import Adapter, VarianceKind
+
+
+def _is_bare(model: Estimator) -> bool:
+    """A wrapper or a subclass may change what the network sees or says."""
+    return type(model) in (NeuralRegressor, NeuralClassifier)
+
+
+class BuiltIn(Adapter):
+    bag_share = 4 / 5
+    differs_by_bags = False
+
+    def handles(self, cls: type) -> bool:
+        return issubclass(cls, BaseNetwork)
+
+    def fit_together(
+        self,
+        members: Sequence[Member],
+        data: TrainingSet,
+        workers: Workers,
+        dropout: Dropout,
+    ) -> list[Estimator] | None:
+        networks = [member.estimator for member in members]
+        if not _is_bare(networks[0]):
+            return None
+        fit_networks(networks, data, [m.bag for m in members], workers, dropout)
+        return networks
+
+    def predict_together(self, models: Sequence[Estimator], X: Table) -> Outputs | None:
+        return predict_networks(models, X) if all(map(_is_bare, models)) else None
+
+    def variance_kind(self, base: Estimator) -> VarianceKind:
+        return "noise"
+
+    def learns_label_noise(self, model: Estimator) -> bool:
+        return _is_bare(model)
+
+    def add_dropout(self, member: Member, data: TrainingSet, rate: float) -> None:
+        if not _is_bare(member.estimator):
+            super().add_dropout(member, data, rate)
+
+    def predict_masked(
+        self, base: Estimator, X: Table, masks: Layers, query: Callable[[], Outputs]
+    ) -> Outputs:
+        return predict_networks([base], X, fixed_masks(masks))

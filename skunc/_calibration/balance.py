@@ -1,0 +1,50 @@
+"""Measure the weight that members give to each class, so that calibration keeps it.
+
+Class weights and resampling go by many names, but all shift the members' mean
+probabilities. So does being too sure or too unsure, which calibration should mend.
+"""
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+from scipy.special import log_softmax
+
+from .evidence import Evidence, thin
+
+_MOST_VALUES = 100_000
+_CLEAR_SHIFT = 4  # In standard errors, since there may be many classes.
+# No weight makes a base certain and wrong this often. Naive Bayes is.
+_CERTAIN_MISS, _MOST_CERTAIN_MISSES = 0.01, 0.03
+# Weighted probabilities are about as sharp as the labels ask for, or else too sharp.
+_RIGHT_POWERS = 0.7, 1.4
+_SOME_VOTES = 0.1  # Of the class's frequency.
+
+
+def measure_class_weights(evidence: Evidence, pooled: np.ndarray) -> np.ndarray:
+    shares, n_classes = evidence.weights / evidence.weights.sum(), pooled.shape[1]
+    size, truth = 1 / (shares @ shares), np.eye(n_classes)[evidence.targets]
+    errors, frequencies = pooled - truth, shares @ truth + 1 / size
+    shifts = shares @ errors / np.sqrt(shares**2 @ errors**2 + size**-2)
+    misses = shares @ (np.vecdot(pooled, truth) < _CERTAIN_MISS)
+    if np.abs(shifts).max() < _CLEAR_SHIFT or misses > _MOST_CERTAIN_MISSES:
+        return np.ones(n_classes)
+
+    # Under the members' own weights, as much probability flows into each class as out
+    # of it. The weighted frequencies are therefore a Markov chain's stationary ones.
+    flows = (truth * shares[:, None]).T @ pooled + 1 / size / n_classes
+    moves = flows / frequencies[:, None] - np.eye(n_classes)
+    weighted = np.linalg.solve(moves.T + 1, np.ones(n_classes))
+    rows = thin(len(pooled), _MOST_VALUES // n_classes)
+    news = np.log((pooled[rows] + 1 / size) / weighted)
+
+    def loss(power: float) -> float:
+        fitted = log_softmax(power * news + np.log(frequencies), axis=1)
+        return -shares[rows] @ np.vecdot(fitted, truth[rows])
+
+    power, (low, high) = minimize_scalar(loss, bounds=(0, 3)).x, _RIGHT_POWERS
+    favoured = shifts.argmax()
+    votes = shares @ (pooled.argmax(axis=1) == favoured) / frequencies[favoured]
+    # Scores and timid probabilities show a weight only by predicting a class too often.
+    is_weighted = votes > 1
+    if evidence.has_probabilities and power < high:
+        is_weighted = power > low or votes > _SOME_VOTES
+    return weighted / frequencies if is_weighted else np.ones(n_classes)

@@ -1,0 +1,167 @@
+"""Clones of a base, each fitted on its own bag."""
+
+from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import takewhile
+from typing import Self
+
+import numpy as np
+
+from .._adapters import adapter_of, own_randomness
+from .._calibration.evidence import Evidence, thin
+from .._data.bags import BagPlan
+from .._data.rows import take_rows
+from .._data.training_set import Fingerprint, TrainingSet
+from .._engine.workers import Workers, map_in_threads
+from .._maths.decomposition import Outputs
+from .._members.member import Member, blame
+from .._members.wrappers import innermost, is_search, nesting, parts
+from .._types import Estimator, Table
+from .base import Committee
+from .cloning import derive_seed, new_members, settings_of
+from .fitting import fit_members
+from .responses import Response
+
+_PROBE_ROWS = 200  # Enough for a mean variance, or to see that members are identical.
+
+
+@dataclass(frozen=True)
+class BaggedCommittee(Committee, saved_as="bagged committee"):
+    """It keeps what a warm start must find unchanged, and what it needs to go on."""
+
+    plan: BagPlan
+    fingerprint: Fingerprint
+    kept: np.ndarray | None
+    settings: dict[str, str]
+    n_stages: int = 0
+
+    @classmethod
+    def empty(cls, data: TrainingSet, response: Response, plan: BagPlan) -> Self:
+        return cls(
+            [], [], response, plan.seed, plan, Fingerprint.of(data), data.kept, {}
+        )
+
+    def check_resumable(
+        self, base: Estimator, data: TrainingSet, plan: BagPlan, n_members: int
+    ) -> None:
+        if not self.fingerprint.matches(data):
+            problem = (
+                "the same X, y, weights and groups, since each member keeps its bag"
+            )
+        elif plan != self.plan:
+            problem = "the same max_samples and bootstrap"
+        elif n_members < len(self):
+            problem = f"n_estimators of at least {len(self)}; got {n_members}"
+        elif _kinds(base) != _kinds(self.estimators[0]):
+            problem = "the same kind of estimator"
+        else:
+            return
+        raise ValueError(
+            f"warm_start needs {problem}. Set warm_start=False to start afresh."
+        )
+
+    def grown(
+        self,
+        base: Estimator,
+        data: TrainingSet,
+        n_members: int,
+        reset: bool,
+        workers: Workers,
+    ) -> Self:
+        """Train the members on if the base has a warm start, and add those missing."""
+        kept, settings, stage = self.estimators, self.settings, self.n_stages + 1
+        if not kept or getattr(innermost(base), "warm_start", False) is True:
+            settings = settings_of(base)
+            changed = {name for name, _ in settings.items() - self.settings.items()}
+            changes = {k: v for k, v in base.get_params().items() if k in changed}
+            members = []
+            for number, (model, bag) in enumerate(zip(kept, self.bags, strict=True)):
+                # A copy trains on, so that a failure cannot harm the fitted member.
+                copy = deepcopy(model).set_params(**deepcopy(changes))
+                seed = derive_seed(derive_seed(self.seed, stage), number)
+                members.append(Member(number, copy, seed, bag, is_fitted=True))
+            kept = fit_members(members, data, workers)
+        bags = {
+            n: self.plan.draw(n, data.groups, data.labels)
+            for n in range(len(kept), n_members)
+        }
+        added = fit_members(new_members(base, bags, self.seed, reset), data, workers)
+        return replace(
+            self,
+            estimators=kept + added,
+            bags=[*self.bags, *bags.values()],
+            settings=settings,
+            n_stages=stage,
+        )
+
+    def __len__(self) -> int:
+        return len(self.estimators)
+
+    def outputs(self, X: Table, variances: bool) -> Outputs:
+        return self._query(range(len(self)), variances, X)
+
+    def evidence(self, data: TrainingSet, n_jobs: int | None) -> Evidence:
+        def query(number: int, rows: np.ndarray) -> Outputs:
+            return self._on_rows(partial(self._query, [number], True), data.X, rows, 1)[
+                0
+            ]
+
+        rows = [bag.left_out for bag in self.bags]
+        each = [*map_in_threads(lambda n: query(n, rows[n]), range(len(self)), n_jobs)]
+        levels = np.full((len(self), self.response.n_columns), np.inf)
+        caps = np.full(len(self), self.plan.spread_factor)
+        for number, model in enumerate(self.estimators):
+            adapter = adapter_of(model)
+            if adapter.variance_kind(innermost(model)) == "posterior":
+                seen = self.bags[number].seen
+                probe = query(number, seen[thin(len(seen), _PROBE_ROWS)])
+                levels[number] = np.asarray(probe.variances).mean(axis=0)
+                # A posterior already holds the sampling variance, so none is added.
+                caps[number] = min(1, caps[number])
+            elif not adapter.differs_by_bags:
+                caps[number] = 1
+        return replace(
+            self._gather(data, rows, each),
+            spread_cap=caps.mean(),
+            posterior_levels=None if np.isinf(levels).all() else levels,
+        )
+
+    def are_identical(self, data: TrainingSet) -> bool:
+        probe = take_rows(data.X, thin(len(data), _PROBE_ROWS))
+        values = self.outputs(probe, variances=False).values
+        return np.ptp(values, axis=0).max() < 1e-9 * np.ptp(values)
+
+    @cached_property
+    def _kinds_of_part(self) -> list[Estimator]:
+        return [*{type(part): part for part in parts(self.estimators)}.values()]
+
+    def _query(self, numbers: Sequence[int], variances: bool, X: Table) -> Outputs:
+        models, outputs = [self.estimators[number] for number in numbers], None
+        adapter, *others = set(map(adapter_of, models))
+        if not others:
+            with blame(numbers[0], models[0], "predict"):
+                outputs = adapter.predict_together(models, X)
+        if outputs is None:
+            each = []
+            for number, model in zip(numbers, models, strict=True):
+                with (
+                    blame(number, model, "predict"),
+                    own_randomness(self._kinds_of_part, 0),
+                ):
+                    each.append(self.response.of(model, X, variances))
+            outputs = Outputs.stack(each)
+        for part in outputs:
+            if part is not None and not np.isfinite(part).all():
+                place = np.argwhere(~np.isfinite(part))[0, 0]
+                with blame(numbers[place], models[place], "predict"):
+                    raise ValueError(
+                        "it returned NaN or infinity. Check its input and settings."
+                    )
+        return outputs
+
+
+def _kinds(model: Estimator) -> list[type]:
+    """List the nested classes, down to a search, which may pick any."""
+    return [*map(type, takewhile(lambda part: not is_search(part), nesting(model)))]

@@ -1,0 +1,59 @@
+"""One network trained with dropout, whose members are fixed masks."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Self
+
+import numpy as np
+
+from .._adapters import adapter_of
+from .._calibration.evidence import Evidence
+from .._data.training_set import TrainingSet
+from .._engine.dropout import Dropout, draw_masks
+from .._engine.stack import Layers
+from .._engine.workers import Workers
+from .._maths.decomposition import Outputs
+from .._members.member import Member
+from .._members.wrappers import innermost, unwrap
+from .._types import Table
+from .base import Committee
+from .fitting import fit_members
+from .responses import Response
+
+
+@dataclass(frozen=True)
+class DropoutCommittee(Committee, saved_as="dropout committee"):
+    masks: Layers
+
+    @classmethod
+    def fit(
+        cls,
+        member: Member,
+        data: TrainingSet,
+        response: Response,
+        seed: int,
+        dropout: Dropout,
+        workers: Workers,
+    ) -> Self:
+        adapter = adapter_of(member.estimator)
+        adapter.add_dropout(member, data, dropout.rate)
+        (model,) = fit_members([member], data, workers, dropout)
+        if not (widths := adapter.dropout_widths(innermost(model))):
+            raise ValueError(
+                "MC dropout needs a hidden layer; hidden_layer_sizes is empty."
+            )
+        masks = draw_masks(np.random.default_rng(member.seed), widths, dropout)
+        return cls([model], [member.bag], response, seed, masks)
+
+    def __len__(self) -> int:
+        return len(self.masks[0])
+
+    def outputs(self, X: Table, variances: bool = True) -> Outputs:
+        base, X = unwrap(self.estimators[0], X)
+        query = partial(self.response.of, base, X, False)
+        return adapter_of(base).predict_masked(base, X, self.masks, query)
+
+    def evidence(self, data: TrainingSet, n_jobs: int | None) -> Evidence:
+        rows = self.bags[0].left_out
+        each = self._on_rows(self.outputs, data.X, rows, len(self))
+        return self._gather(data, [rows] * len(self), each)

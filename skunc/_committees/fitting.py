@@ -1,0 +1,47 @@
+"""Fit members on their bags: together if their adapter can, else one by one."""
+
+from collections.abc import Sequence
+from copy import deepcopy
+from functools import partial
+
+from .._adapters import adapter_for, adapter_of, own_randomness
+from .._data.training_set import TrainingSet
+from .._engine.dropout import NO_DROPOUT, Dropout
+from .._engine.workers import Advance, Workers
+from .._members.member import Member, blame
+from .._members.wrappers import parts
+from .._types import Estimator
+
+
+def fit_members(
+    members: Sequence[Member],
+    data: TrainingSet,
+    workers: Workers,
+    dropout: Dropout = NO_DROPOUT,
+) -> list[Estimator]:
+    """Fit members that come from one template, and return their estimators."""
+    if not members:
+        return []
+    adapter = adapter_of(members[0].estimator)
+    return adapter.fit_together(members, data, workers, dropout) or workers.fit(
+        partial(_fit_each, data, workers.thread_share), members
+    )
+
+
+def _fit_each(
+    data: TrainingSet, threads: int | None, members: Sequence[Member], advance: Advance
+) -> list[Estimator]:
+    fitted = []
+    for number, model, seed, bag, is_fitted in members:
+        if is_fitted:
+            model = deepcopy(model)  # joblib hands large arrays over read-only.
+        X, y, parameters = data.cut(bag.seen)
+        for part in (own_parts := parts(model)):
+            name = adapter_for(part).thread_parameter
+            if name and threads and part.get_params().get(name) is None:
+                part.set_params(**{name: threads})
+        with blame(number, model, "fit"), own_randomness(own_parts, seed):
+            model.fit(X, y, **parameters)
+        fitted.append(model)
+        advance(1)
+    return fitted
