@@ -8,9 +8,10 @@ from sklearn.compose import TransformedTargetRegressor
 from ._maths.conformal import Interval
 from ._maths.decomposition import Uncertainty
 from ._members.wrappers import unwrap
+from ._types import Estimator, Frozen, Table
 
 
-def _call(method: str, model: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
+def _call(method: str, model: Estimator, X: Table, *args: Any, **kwargs: Any) -> Any:
     inner, X = unwrap(model, X)
     if isinstance(inner, TransformedTargetRegressor):
         raise TypeError(
@@ -26,7 +27,9 @@ def _call(method: str, model: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
     return getattr(inner, method)(X, *args, **kwargs)
 
 
-def predict_uncertainty(model: Any, X: Any, measure: str | None = None) -> Uncertainty:
+def predict_uncertainty(
+    model: Estimator, X: Table, measure: str | None = None
+) -> Uncertainty:
     """Return the total, aleatoric and epistemic uncertainty of each prediction.
 
     Parameters
@@ -60,7 +63,7 @@ def predict_uncertainty(model: Any, X: Any, measure: str | None = None) -> Uncer
     return _call("predict_uncertainty", model, X, **options)
 
 
-def predict_members(model: Any, X: Any) -> np.ndarray:
+def predict_members(model: Estimator, X: Table) -> np.ndarray:
     """Return each member's prediction or probabilities, with members on axis 0.
 
     ``model`` and ``X`` are as for :func:`predict_uncertainty`.
@@ -68,7 +71,7 @@ def predict_members(model: Any, X: Any) -> np.ndarray:
     return _call("predict_members", model, X)
 
 
-def predict_dist(model: Any, X: Any) -> Any:
+def predict_dist(model: Estimator, X: Table) -> Frozen:
     """Return a distribution, as :meth:`EnsembleRegressor.predict_dist`.
 
     ``model`` and ``X`` are as for :func:`predict_uncertainty`.
@@ -76,7 +79,7 @@ def predict_dist(model: Any, X: Any) -> Any:
     return _call("predict_dist", model, X)
 
 
-def predict_interval(model: Any, X: Any, coverage: float = 0.9) -> Interval:
+def predict_interval(model: Estimator, X: Table, coverage: float = 0.9) -> Interval:
     """Return a regressor's intervals, as :meth:`EnsembleRegressor.predict_interval`.
 
     ``model`` and ``X`` are as for :func:`predict_uncertainty`.
@@ -85,7 +88,7 @@ def predict_interval(model: Any, X: Any, coverage: float = 0.9) -> Interval:
 
 
 def predict_set(
-    model: Any, X: Any, coverage: float = 0.9, per_class: bool = False
+    model: Estimator, X: Table, coverage: float = 0.9, per_class: bool = False
 ) -> np.ndarray:
     """Return a classifier's label sets, as :meth:`EnsembleClassifier.predict_set`.
 
@@ -94,7 +97,7 @@ def predict_set(
     return _call("predict_set", model, X, coverage, per_class)
 
 
-def conformalize(model: Any, X: Any, y: Any) -> Any:
+def conformalize(model: Estimator, X: Table, y: Table) -> Estimator:
     """Conformalize the estimator inside ``model`` in place, and return ``model``.
 
     ``model`` and ``X`` are as for :func:`predict_uncertainty`. The rows must be

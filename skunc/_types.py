@@ -3,6 +3,7 @@
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 # Rows in the user's own container: an array, a data frame, a sparse matrix, a list
 # or a dict of columns. They share no interface, so ``_data.rows`` handles them.
@@ -14,3 +15,4 @@ Seed: TypeAlias = int | np.random.RandomState | None
 # A frozen scipy.stats distribution, and matplotlib's Axes, which is optional.
 Frozen: TypeAlias = Any
 Axes: TypeAlias = Any
+Ends: TypeAlias = tuple[ArrayLike, ArrayLike]  # Of intervals.

@@ -11,7 +11,6 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_array
 
 from .._data.training_set import TrainingSet
-from .._engine.dropout import Dropout
 from .._engine.stack import Layers
 from .._engine.workers import Workers
 from .._maths.decomposition import Outputs
@@ -82,11 +81,7 @@ class Adapter:
         return value
 
     def fit_together(
-        self,
-        members: Sequence[Member],
-        data: TrainingSet,
-        workers: Workers,
-        dropout: Dropout,
+        self, members: Sequence[Member], data: TrainingSet, workers: Workers
     ) -> list[Estimator] | None:
         """Fit all members faster than one by one, or return None."""
         return None
@@ -113,7 +108,7 @@ class Adapter:
 
     # MC dropout
 
-    def add_dropout(self, member: Member, data: TrainingSet, rate: float) -> None:
+    def add_dropout(self, member: Member, data: TrainingSet) -> None:
         """Get ready to fit with dropout, or say why that cannot be."""
         raise TypeError(
             "MC dropout needs the built-in network alone, or else a scikit-learn MLP "

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from .._data.training_set import TrainingSet
-from .._engine.dropout import Dropout, fixed_masks
+from .._engine.dropout import fixed_masks
 from .._engine.stack import Layers
 from .._engine.workers import Workers
 from .._maths.decomposition import Outputs
@@ -27,16 +27,13 @@ class BuiltIn(Adapter):
         return issubclass(cls, BaseNetwork)
 
     def fit_together(
-        self,
-        members: Sequence[Member],
-        data: TrainingSet,
-        workers: Workers,
-        dropout: Dropout,
+        self, members: Sequence[Member], data: TrainingSet, workers: Workers
     ) -> list[Estimator] | None:
         networks = [member.estimator for member in members]
         if not _is_bare(networks[0]):
             return None
-        fit_networks(networks, data, [m.bag for m in members], workers, dropout)
+        bags = [member.bag for member in members]
+        fit_networks(networks, data, bags, workers, members[0].dropout)
         return networks
 
     def predict_together(self, models: Sequence[Estimator], X: Table) -> Outputs | None:
@@ -48,9 +45,9 @@ class BuiltIn(Adapter):
     def learns_label_noise(self, model: Estimator) -> bool:
         return _is_bare(model)
 
-    def add_dropout(self, member: Member, data: TrainingSet, rate: float) -> None:
+    def add_dropout(self, member: Member, data: TrainingSet) -> None:
         if not _is_bare(member.estimator):
-            super().add_dropout(member, data, rate)
+            super().add_dropout(member, data)
 
     def predict_masked(
         self, base: Estimator, X: Table, masks: Layers, query: Callable[[], Outputs]

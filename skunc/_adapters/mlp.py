@@ -11,7 +11,7 @@ from sklearn.pipeline import Pipeline
 from .._data.checks import LAYER_SIZES, require
 from .._data.rows import places_by
 from .._data.training_set import TrainingSet
-from .._engine.dropout import Dropout, fixed_masks
+from .._engine.dropout import fixed_masks
 from .._engine.losses import class_probabilities
 from .._engine.stack import Layers, Stack, members_in_cache, with_ones
 from .._engine.workers import Advance, Workers
@@ -30,11 +30,7 @@ class MLP(Adapter):
         return cls in (MLPRegressor, MLPClassifier)
 
     def fit_together(
-        self,
-        members: Sequence[Member],
-        data: TrainingSet,
-        workers: Workers,
-        dropout: Dropout,
+        self, members: Sequence[Member], data: TrainingSet, workers: Workers
     ) -> list[Estimator] | None:
         require(mlp := innermost(members[0].estimator), hidden_layer_sizes=LAYER_SIZES)
         if not _can_stack(members[0].estimator, data):
@@ -46,7 +42,7 @@ class MLP(Adapter):
         size = max(1, min(in_cache, _MOST_GROUP_CELLS // (len(data) * (n_columns + 3))))
         # Large networks spend their time in BLAS, outside the GIL, so threads will do.
         prefer = "threads" if in_cache == 1 else None
-        return workers.fit(partial(_fit, data, dropout.rate), members, size, 1, prefer)
+        return workers.fit(partial(_fit, data), members, size, 1, prefer)
 
     def predict_together(
         self, models: Sequence[Estimator], X: Table, masks: Layers | None = None
@@ -67,7 +63,7 @@ class MLP(Adapter):
             outputs = class_probabilities(outputs)
         return Outputs(outputs.swapaxes(1, 2))
 
-    def add_dropout(self, member: Member, data: TrainingSet, rate: float) -> None:
+    def add_dropout(self, member: Member, data: TrainingSet) -> None:
         if not _can_stack(member.estimator, data):
             raise ValueError(
                 "MC dropout trains an MLP, bare or ending a Pipeline, with "
@@ -100,10 +96,10 @@ def _can_stack(model: Estimator, data: TrainingSet) -> bool:
 
 
 def _fit(
-    data: TrainingSet, dropout: float, members: Sequence[Member], advance: Advance
+    data: TrainingSet, members: Sequence[Member], advance: Advance
 ) -> list[Estimator]:
-    runs = []
-    for number, model, _, bag, _ in members:
+    runs, dropout = [], members[0].dropout.rate
+    for number, model, _, bag, *_ in members:
         X, y, parameters = data.cut(bag.seen)
         mlp, weights = innermost(model), next(iter(parameters.values()), None)
         with blame(number, model, "fit"):

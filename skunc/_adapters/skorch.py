@@ -71,15 +71,15 @@ class Skorch(Adapter):
 
         return np.float32 if isinstance(base, NeuralNetBinaryClassifier) else np.int64
 
-    def add_dropout(self, member: Member, data: TrainingSet, rate: float) -> None:
+    def add_dropout(self, member: Member, data: TrainingSet) -> None:
         if any(map(is_search, nesting(member.estimator))):
-            super().add_dropout(member, data, rate)
+            super().add_dropout(member, data)
         net = innermost(member.estimator)
         with self.own_generator(member.seed):
             module = net.initialized_instance(net.module, net.get_params_for("module"))
         _hold_instance(net, module)
         for layer in _dropout_layers(module):
-            layer.register_forward_pre_hook(DropInputs(rate))
+            layer.register_forward_pre_hook(DropInputs(member.dropout.rate))
 
     def dropout_widths(self, base: Estimator) -> list[int]:
         return [layer.in_features for layer in _dropout_layers(base.module_)]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import takewhile
 from typing import Self
@@ -22,7 +22,6 @@ from .._types import Estimator, Table
 from .base import Committee
 from .cloning import derive_seed, new_members, settings_of
 from .fitting import fit_members
-from .responses import Response
 
 _PROBE_ROWS = 200  # Enough for a mean variance, or to see that members are identical.
 
@@ -34,22 +33,14 @@ class BaggedCommittee(Committee, saved_as="bagged committee"):
     plan: BagPlan
     fingerprint: Fingerprint
     kept: np.ndarray | None
-    settings: dict[str, str]
+    settings: dict[str, str] = field(default_factory=dict)
     n_stages: int = 0
-
-    @classmethod
-    def empty(cls, data: TrainingSet, response: Response, plan: BagPlan) -> Self:
-        return cls(
-            [], [], response, plan.seed, plan, Fingerprint.of(data), data.kept, {}
-        )
 
     def check_resumable(
         self, base: Estimator, data: TrainingSet, plan: BagPlan, n_members: int
     ) -> None:
         if not self.fingerprint.matches(data):
-            problem = (
-                "the same X, y, weights and groups, since each member keeps its bag"
-            )
+            problem = "the same X, y, weights and groups, since members keep their bags"
         elif plan != self.plan:
             problem = "the same max_samples and bootstrap"
         elif n_members < len(self):
@@ -83,17 +74,12 @@ class BaggedCommittee(Committee, saved_as="bagged committee"):
                 seed = derive_seed(derive_seed(self.seed, stage), number)
                 members.append(Member(number, copy, seed, bag, is_fitted=True))
             kept = fit_members(members, data, workers)
-        bags = {
-            n: self.plan.draw(n, data.groups, data.labels)
-            for n in range(len(kept), n_members)
-        }
+        numbers = range(len(kept), n_members)
+        bags = {n: self.plan.draw(n, data.groups, data.labels) for n in numbers}
         added = fit_members(new_members(base, bags, self.seed, reset), data, workers)
+        grown = replace(self, settings=settings, n_stages=stage)
         return replace(
-            self,
-            estimators=kept + added,
-            bags=[*self.bags, *bags.values()],
-            settings=settings,
-            n_stages=stage,
+            grown, estimators=kept + added, bags=[*self.bags, *bags.values()]
         )
 
     def __len__(self) -> int:
@@ -104,9 +90,8 @@ class BaggedCommittee(Committee, saved_as="bagged committee"):
 
     def evidence(self, data: TrainingSet, n_jobs: int | None) -> Evidence:
         def query(number: int, rows: np.ndarray) -> Outputs:
-            return self._on_rows(partial(self._query, [number], True), data.X, rows, 1)[
-                0
-            ]
+            ask = partial(self._query, [number], True)
+            return self._on_rows(ask, data.X, rows, 1)[0]
 
         rows = [bag.left_out for bag in self.bags]
         each = [*map_in_threads(lambda n: query(n, rows[n]), range(len(self)), n_jobs)]
@@ -145,20 +130,16 @@ class BaggedCommittee(Committee, saved_as="bagged committee"):
                 outputs = adapter.predict_together(models, X)
         if outputs is None:
             each = []
-            for number, model in zip(numbers, models, strict=True):
-                with (
-                    blame(number, model, "predict"),
-                    own_randomness(self._kinds_of_part, 0),
-                ):
-                    each.append(self.response.of(model, X, variances))
+            with own_randomness(self._kinds_of_part, 0):
+                for number, model in zip(numbers, models, strict=True):
+                    with blame(number, model, "predict"):
+                        each.append(self.response.of(model, X, variances))
             outputs = Outputs.stack(each)
         for part in outputs:
             if part is not None and not np.isfinite(part).all():
                 place = np.argwhere(~np.isfinite(part))[0, 0]
                 with blame(numbers[place], models[place], "predict"):
-                    raise ValueError(
-                        "it returned NaN or infinity. Check its input and settings."
-                    )
+                    raise ValueError("it returned NaN or infinity. Check its input.")
         return outputs
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from .._adapters import adapter_of
 from .._calibration.evidence import Evidence
 from .._data.training_set import TrainingSet
-from .._engine.dropout import Dropout, draw_masks
+from .._engine.dropout import draw_masks
 from .._engine.stack import Layers
 from .._engine.workers import Workers
 from .._maths.decomposition import Outputs
@@ -32,17 +32,16 @@ class DropoutCommittee(Committee, saved_as="dropout committee"):
         data: TrainingSet,
         response: Response,
         seed: int,
-        dropout: Dropout,
         workers: Workers,
     ) -> Self:
         adapter = adapter_of(member.estimator)
-        adapter.add_dropout(member, data, dropout.rate)
-        (model,) = fit_members([member], data, workers, dropout)
+        adapter.add_dropout(member, data)
+        (model,) = fit_members([member], data, workers)
         if not (widths := adapter.dropout_widths(innermost(model))):
             raise ValueError(
                 "MC dropout needs a hidden layer; hidden_layer_sizes is empty."
             )
-        masks = draw_masks(np.random.default_rng(member.seed), widths, dropout)
+        masks = draw_masks(np.random.default_rng(member.seed), widths, member.dropout)
         return cls([model], [member.bag], response, seed, masks)
 
     def __len__(self) -> int:

@@ -6,7 +6,6 @@ from functools import partial
 
 from .._adapters import adapter_for, adapter_of, own_randomness
 from .._data.training_set import TrainingSet
-from .._engine.dropout import NO_DROPOUT, Dropout
 from .._engine.workers import Advance, Workers
 from .._members.member import Member, blame
 from .._members.wrappers import parts
@@ -14,16 +13,13 @@ from .._types import Estimator
 
 
 def fit_members(
-    members: Sequence[Member],
-    data: TrainingSet,
-    workers: Workers,
-    dropout: Dropout = NO_DROPOUT,
+    members: Sequence[Member], data: TrainingSet, workers: Workers
 ) -> list[Estimator]:
     """Fit members that come from one template, and return their estimators."""
     if not members:
         return []
     adapter = adapter_of(members[0].estimator)
-    return adapter.fit_together(members, data, workers, dropout) or workers.fit(
+    return adapter.fit_together(members, data, workers) or workers.fit(
         partial(_fit_each, data, workers.thread_share), members
     )
 
@@ -32,7 +28,7 @@ def _fit_each(
     data: TrainingSet, threads: int | None, members: Sequence[Member], advance: Advance
 ) -> list[Estimator]:
     fitted = []
-    for number, model, seed, bag, is_fitted in members:
+    for number, model, seed, bag, is_fitted, _ in members:
         if is_fitted:
             model = deepcopy(model)  # joblib hands large arrays over read-only.
         X, y, parameters = data.cut(bag.seen)

@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from .._types import Estimator, Seed, Table
 from .rows import as_indexable, count_rows
 
 
@@ -64,7 +65,7 @@ LAYER_SIZES = Rule(
 )
 
 
-def require(estimator: Any, /, **rules: Rule) -> None:
+def require(estimator: Estimator, /, **rules: Rule) -> None:
     for name, rule in rules.items():
         if not rule.accepts(value := getattr(estimator, name)):
             raise ValueError(
@@ -73,34 +74,34 @@ def require(estimator: Any, /, **rules: Rule) -> None:
             )
 
 
-def draw_seed(random_state: Any) -> int:
+def draw_seed(random_state: Seed) -> int:
     return int(check_random_state(random_state).randint(2**31 - 1))
 
 
 @contextmanager
-def all_or_nothing(estimator: Any) -> Iterator[None]:
+def all_or_nothing(estimator: Estimator) -> Iterator[None]:
     """Leave the estimator as it was if the block fails or is interrupted."""
-    before = dict(vars(estimator))
+    before = dict(estimator.__dict__)
     try:
         yield
     except BaseException:
-        vars(estimator).clear()
-        vars(estimator).update(before)
+        estimator.__dict__.clear()
+        estimator.__dict__.update(before)
         raise
 
 
-def record_columns(estimator: Any, X: Any) -> None:
+def record_columns(estimator: Estimator, X: Table) -> None:
     """Note the columns of the training rows, and refuse too few rows."""
     if (n_rows := count_rows(X)) < 2:
         raise ValueError(
             f"{type(estimator).__name__} needs at least 2 rows; got {n_rows} sample(s)."
         )
-    vars(estimator).pop("n_features_in_", None)
+    estimator.__dict__.pop("n_features_in_", None)
     if not isinstance(X, Mapping):
         validate_data(estimator, X, skip_check_array=True)
 
 
-def check_query(estimator: Any, X: Any) -> Any:
+def check_query(estimator: Estimator, X: Table) -> Table:
     """Check that new rows have the columns seen during fit, without converting."""
     check_is_fitted(estimator)
     X = as_indexable(X)
@@ -117,7 +118,12 @@ def check_query(estimator: Any, X: Any) -> Any:
     return validate_data(estimator, X, skip_check_array=True, reset=False)
 
 
-def _is_flat(X: Any) -> bool:
+def _is_flat(X: Table) -> bool:
     if isinstance(X, list | tuple):
         return np.isscalar(X[0])
     return len(getattr(X, "shape", ())) == 1 and np.isscalar(next(iter(X)))
+
+
+def store_parameters(arguments: dict[str, Any]) -> None:
+    """Given a constructor's ``locals()``, keep each parameter under its own name."""
+    vars(arguments["self"]).update({k: v for k, v in arguments.items() if k != "self"})

@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils import check_array
 
+from .._types import Table
 from .rows import is_frame, named_columns
 
 Kind = Literal["number", "date", "category"]
@@ -26,7 +27,7 @@ class Column(NamedTuple):
     is_categorical: bool = False
 
 
-def read_columns(X: Any) -> list[Column]:
+def read_columns(X: Table) -> list[Column]:
     """Split any table into NumPy columns. Further axes of an array are flattened."""
     if isinstance(X, Mapping):
         X = pd.DataFrame(X)
@@ -57,7 +58,7 @@ def _pandas_column(name: Any, series: pd.Series) -> Column:
     return Column(name, np.asarray(series, dtype=object), is_categorical)
 
 
-def _as_matrix(X: Any) -> np.ndarray:
+def _as_matrix(X: Table) -> np.ndarray:
     if sparse.issparse(X):
         if X.shape[0] * X.shape[1] > _MOST_DENSE_CELLS:
             raise ValueError(

@@ -7,10 +7,11 @@ import pandas as pd
 from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
+from .._types import Table
 from .training_set import without_missing
 
 
-def read_labels(y: Any) -> np.ndarray:
+def read_labels(y: Table) -> np.ndarray:
     """Return a classifier's labels as a flat array."""
     labels = column_or_1d(without_missing(y), warn=True)
     if labels.dtype == object:
@@ -27,7 +28,7 @@ def read_labels(y: Any) -> np.ndarray:
     return labels
 
 
-def encode_labels(y: Any) -> tuple[np.ndarray, np.ndarray]:
+def encode_labels(y: Table) -> tuple[np.ndarray, np.ndarray]:
     """Return the sorted classes, and each row's position among them."""
     labels = read_labels(y)
     codes, classes = pd.factorize(labels, sort=True)
@@ -39,7 +40,7 @@ def encode_labels(y: Any) -> tuple[np.ndarray, np.ndarray]:
     return classes.astype(labels.dtype), codes.astype(np.min_scalar_type(len(classes)))
 
 
-def find_labels(labels: Any, classes: Any) -> np.ndarray:
+def find_labels(labels: Table, classes: Table) -> np.ndarray:
     """Return the position of each label in ``classes``."""
     labels = column_or_1d(np.asarray(labels))
     codes = pd.Index(classes, dtype=object).get_indexer(labels.astype(object))
@@ -52,7 +53,7 @@ def find_labels(labels: Any, classes: Any) -> np.ndarray:
 
 
 def read_class_order(
-    class_order: Any, y: Any, classes: np.ndarray
+    class_order: Table, y: Table, classes: np.ndarray
 ) -> np.ndarray | None:
     """Return the classes from lowest to highest, if the user has stated an order."""
     dtype: Any = getattr(y, "dtype", None)

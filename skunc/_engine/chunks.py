@@ -1,11 +1,11 @@
 """Predict in chunks of rows, in bounded memory and without worker processes."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
 from .._data.rows import count_rows, take_rows
+from .._types import Table
 from .workers import map_in_threads
 
 _MOST_ROWS = 4096
@@ -13,8 +13,8 @@ _MOST_VALUES = 2**19
 
 
 def map_chunks(
-    function: Callable[[Any], Sequence[np.ndarray]],
-    X: Any,
+    function: Callable[[Table], Sequence[np.ndarray]],
+    X: Table,
     values_per_row: int = 1,
     n_jobs: int | None = None,
 ) -> list[np.ndarray]:

@@ -63,11 +63,6 @@ class BaseUncertainty(Saved, BaseEstimator):
             nothing, and a zero drops the row. ``groups`` keeps related rows on one
             side of every split. Anything else goes to the members, cut to their
             rows if it has a value per row and is not a validation set.
-
-        Returns
-        -------
-        self : object
-            The fitted estimator.
         """
         template = self._template()
         self._check_parameters(template)
@@ -91,13 +86,7 @@ class BaseUncertainty(Saved, BaseEstimator):
         return self
 
     def get_metadata_routing(self) -> MetadataRouter:
-        """Describe what ``fit`` uses itself, and what it passes to the base.
-
-        Returns
-        -------
-        MetadataRouter
-            The routing information.
-        """
+        """Describe what ``fit`` uses itself, and what it passes to the base."""
         fit_to_fit = MethodMapping().add(caller="fit", callee="fit")
         router = MetadataRouter(owner=self).add_self_request(self)
         return router.add(estimator=self._template(), method_mapping=fit_to_fit)

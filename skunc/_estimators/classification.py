@@ -28,49 +28,16 @@ class UncertainClassifier(ClassifierMixin, BaseUncertainty):
     _default_base = NeuralClassifier
 
     def predict(self, X: Table) -> np.ndarray:
-        """Predict the most probable label.
-
-        Parameters
-        ----------
-        X : table with n_rows rows
-            In the form that ``fit`` saw.
-
-        Returns
-        -------
-        ndarray of shape (n_rows,)
-            The labels.
-        """
+        """Predict each row's most probable label."""
         (best,) = self._from_members(lambda p: [p.mean(axis=0).argmax(axis=1)], X)
         return self.classes_[best]
 
     def predict_proba(self, X: Table) -> np.ndarray:
-        """Predict the mean of the members' probabilities.
-
-        Parameters
-        ----------
-        X : table with n_rows rows
-            In the form that ``fit`` saw.
-
-        Returns
-        -------
-        ndarray of shape (n_rows, n_classes)
-            Columns are in the order of ``classes_``.
-        """
+        """Predict mean probabilities, with a column for each of ``classes_``."""
         return self._from_members(lambda p: [p.mean(axis=0)], X)[0]
 
     def predict_members(self, X: Table) -> np.ndarray:
-        """Return each member's probabilities, after calibration.
-
-        Parameters
-        ----------
-        X : table with n_rows rows
-            In the form that ``fit`` saw.
-
-        Returns
-        -------
-        ndarray of shape (n_members, n_rows, n_classes)
-            Columns are in the order of ``classes_``.
-        """
+        """Return calibrated probabilities, as ``(n_members, n_rows, n_classes)``."""
         return self._from_members(lambda p: [p.swapaxes(0, 1)], X)[0].swapaxes(0, 1)
 
     def predict_uncertainty(self, X: Table, measure: str = "entropy") -> Uncertainty:
@@ -141,11 +108,6 @@ class UncertainClassifier(ClassifierMixin, BaseUncertainty):
             Rows that ``fit`` has not seen, and that resemble those to come.
         y : array-like of shape (n_rows,)
             Their labels.
-
-        Returns
-        -------
-        self : object
-            The same estimator.
         """
         probabilities = self.predict_proba(X)
         check_length(y, "y", len(probabilities))

@@ -34,15 +34,7 @@ class MCDropoutMixin:
         random_state: Seed = None,
         verbose: int = 0,
     ) -> None:
-        self.estimator = estimator
-        self.n_estimators = n_estimators
-        self.dropout = dropout
-        self.max_samples = max_samples
-        self.reset_params = reset_params
-        self.calibration = calibration
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
+        checks.store_parameters(locals())
 
     @property
     def estimator_(self) -> Estimator:
@@ -53,15 +45,19 @@ class MCDropoutMixin:
         return self.committee_.masks
 
     def _fit_committee(
-        self, base: Estimator, data: TrainingSet, response: Response, workers: Workers
+        self: Estimator,
+        base: Estimator,
+        data: TrainingSet,
+        response: Response,
+        workers: Workers,
     ) -> DropoutCommittee:
         checks.require(self, dropout=checks.SHARE)
         seed = checks.draw_seed(self.random_state)
         plan = plan_bags(self, data, 4 / 5 if self.calibration else 1.0, False, seed)
         bag = plan.draw(0, data.groups, data.labels)
         (member,) = new_members(base, {0: bag}, seed, self.reset_params)
-        dropout = Dropout(self.dropout, self.n_estimators)
-        return DropoutCommittee.fit(member, data, response, seed, dropout, workers)
+        member = member._replace(dropout=Dropout(self.dropout, self.n_estimators))
+        return DropoutCommittee.fit(member, data, response, seed, workers)
 
 
 class MCDropoutRegressor(
@@ -125,28 +121,9 @@ class MCDropoutClassifier(
 ):
     """Calibrated class probabilities and their uncertainty from one network.
 
-    It takes the parameters of :class:`MCDropoutRegressor`, for a classifying
-    network, and one more. It has the prediction methods of
-    :class:`EnsembleClassifier`.
-
-    Parameters
-    ----------
-    class_order : sequence, default=None
-        The labels from lowest to highest, for ordinal measures and contiguous
-        sets. It is also taken from an ordered pandas Categorical ``y``.
-
-    Attributes
-    ----------
-    estimator_ : estimator
-        The trained network, which predicts without dropout.
-    masks_ : list of ndarray of shape (n_estimators, n_units)
-        Each member's multipliers, for each layer that has dropout.
-    classes_ : ndarray of shape (n_classes,)
-        The labels, sorted.
-    class_order_ : ndarray of shape (n_classes,) or None
-        The labels from lowest to highest, if an order was stated.
-    oob_decision_function_ : ndarray of shape (n_rows, n_classes)
-        The probabilities of each row left out, and NaN for the others.
+    It has the parameters and attributes of :class:`MCDropoutRegressor`, for a
+    classifying network. Its methods, ``class_order``, ``classes_``, ``class_order_``
+    and ``oob_decision_function_`` are those of :class:`EnsembleClassifier`.
 
     Examples
     --------
@@ -171,15 +148,4 @@ class MCDropoutClassifier(
         verbose: int = 0,
         class_order: ArrayLike | None = None,
     ) -> None:
-        super().__init__(
-            estimator,
-            n_estimators=n_estimators,
-            dropout=dropout,
-            max_samples=max_samples,
-            reset_params=reset_params,
-            calibration=calibration,
-            n_jobs=n_jobs,
-            random_state=random_state,
-            verbose=verbose,
-        )
-        self.class_order = class_order
+        checks.store_parameters(locals())

@@ -8,7 +8,7 @@ from .._adapters import adapter_of
 from .._committees.bagged import BaggedCommittee
 from .._committees.responses import Response
 from .._data import checks
-from .._data.training_set import TrainingSet
+from .._data.training_set import Fingerprint, TrainingSet
 from .._engine.workers import Workers
 from .._types import Estimator, Seed
 from .base import plan_bags
@@ -35,16 +35,7 @@ class EnsembleMixin:
         random_state: Seed = None,
         verbose: int = 0,
     ) -> None:
-        self.estimator = estimator
-        self.n_estimators = n_estimators
-        self.max_samples = max_samples
-        self.bootstrap = bootstrap
-        self.reset_params = reset_params
-        self.calibration = calibration
-        self.warm_start = warm_start
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
+        checks.store_parameters(locals())
 
     @property
     def estimators_(self) -> list[Estimator]:
@@ -59,7 +50,11 @@ class EnsembleMixin:
         return bags if kept is None else [np.flatnonzero(kept)[bag] for bag in bags]
 
     def _fit_committee(
-        self, base: Estimator, data: TrainingSet, response: Response, workers: Workers
+        self: Estimator,
+        base: Estimator,
+        data: TrainingSet,
+        response: Response,
+        workers: Workers,
     ) -> BaggedCommittee:
         checks.require(self, bootstrap=checks.FLAG, warm_start=checks.FLAG)
         resuming = self.warm_start and hasattr(self, "committee_")
@@ -67,11 +62,11 @@ class EnsembleMixin:
         share = 1.0 if self.bootstrap else adapter_of(base).bag_share
         plan = plan_bags(self, data, share, self.bootstrap, seed)
         if resuming:
-            (start := self.committee_).check_resumable(
-                base, data, plan, self.n_estimators
-            )
+            start = self.committee_
+            start.check_resumable(base, data, plan, self.n_estimators)
         else:
-            start = BaggedCommittee.empty(data, response, plan)
+            origin = seed, plan, Fingerprint.of(data), data.kept
+            start = BaggedCommittee([], [], response, *origin)
         grown = start.grown(base, data, self.n_estimators, self.reset_params, workers)
         if plan.all_equal and grown.are_identical(data):
             raise ValueError(
@@ -197,16 +192,4 @@ class EnsembleClassifier(
         verbose: int = 0,
         class_order: ArrayLike | None = None,
     ) -> None:
-        super().__init__(
-            estimator,
-            n_estimators=n_estimators,
-            max_samples=max_samples,
-            bootstrap=bootstrap,
-            reset_params=reset_params,
-            calibration=calibration,
-            warm_start=warm_start,
-            n_jobs=n_jobs,
-            random_state=random_state,
-            verbose=verbose,
-        )
-        self.class_order = class_order
+        checks.store_parameters(locals())

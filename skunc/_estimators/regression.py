@@ -47,18 +47,7 @@ class UncertainRegressor(RegressorMixin, BaseUncertainty):
         return self._shaped(mean)
 
     def predict_members(self, X: Table) -> np.ndarray:
-        """Return each member's prediction.
-
-        Parameters
-        ----------
-        X : table with n_rows rows
-            In the form that ``fit`` saw.
-
-        Returns
-        -------
-        ndarray of shape (n_members, n_rows[, n_targets])
-            The members' means.
-        """
+        """Return the members' predictions, as ``(n_members, n_rows[, n_targets])``."""
         (means,) = self._in_chunks(
             lambda _, outputs: [outputs.values.swapaxes(0, 1)], X
         )
@@ -67,32 +56,15 @@ class UncertainRegressor(RegressorMixin, BaseUncertainty):
     def predict_uncertainty(self, X: Table) -> Uncertainty:
         """Return the variance of each prediction's error, and its two parts.
 
-        Parameters
-        ----------
-        X : table with n_rows rows
-            In the form that ``fit`` saw.
-
-        Returns
-        -------
-        Uncertainty
-            ``(total, aleatoric, epistemic)`` in units of y squared, each shaped
-            like ``predict(X)``.
+        Each is in units of y squared, and shaped like ``predict(X)``.
         """
         return self._mean_and_uncertainty(X)[1]
 
     def predict_dist(self, X: Table) -> Frozen:
-        """Return the distribution of a new observation at each row.
+        """Return a frozen scipy distribution of a new observation at each row.
 
-        Parameters
-        ----------
-        X : table with n_rows rows
-            In the form that ``fit`` saw.
-
-        Returns
-        -------
-        frozen scipy.stats distribution
-            It has the predicted mean and the total variance. It is Johnson's SU
-            with a fitted skew and tail, or normal with ``calibration=None``.
+        It has the predicted mean and the total variance. It is Johnson's SU with a
+        fitted skew and tail, or normal with ``calibration=None``.
         """
         mean, uncertainty = self._mean_and_uncertainty(X)
         return self.calibration_.distribution(mean, uncertainty.total)
@@ -127,11 +99,6 @@ class UncertainRegressor(RegressorMixin, BaseUncertainty):
             Rows that ``fit`` has not seen, and that resemble those to come.
         y : array-like of shape (n_rows[, n_targets])
             Their targets.
-
-        Returns
-        -------
-        self : object
-            The same estimator.
         """
         mean, uncertainty = self._mean_and_uncertainty(X)
         check_length(y, "y", len(mean))

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from .._data.bags import Bag
+from .._engine.dropout import NO_DROPOUT, Dropout
 from .._types import Estimator
 
 
@@ -14,6 +15,7 @@ class Member(NamedTuple):
     seed: int
     bag: Bag
     is_fitted: bool = False
+    dropout: Dropout = NO_DROPOUT
 
 
 @contextmanager

@@ -63,16 +63,7 @@ class BaseNetwork(Saved, BaseEstimator):
         warm_start: bool = False,
         random_state: Seed = None,
     ) -> None:
-        self.hidden_layer_sizes = hidden_layer_sizes
-        self.activation = activation
-        self.learning_rate = learning_rate
-        self.max_iter = max_iter
-        self.batch_size = batch_size
-        self.recipe = recipe
-        self.early_stopping = early_stopping
-        self.validation_fraction = validation_fraction
-        self.warm_start = warm_start
-        self.random_state = random_state
+        checks.store_parameters(locals())
 
     def fit(self, X: Table, y: ArrayLike, **fit_params: Any) -> Self:
         """Train the network.
@@ -85,11 +76,6 @@ class BaseNetwork(Saved, BaseEstimator):
             The targets. The regressor also takes ``(n_rows, n_targets)``.
         **fit_params : dict
             ``sample_weight``: each row's importance.
-
-        Returns
-        -------
-        self : object
-            The fitted network.
         """
         data = TrainingSet.read(X, y, fit_params)
         with checks.all_or_nothing(self):
@@ -178,12 +164,10 @@ class BaseNetwork(Saved, BaseEstimator):
         self.n_iter_ = len(trained.history.loss_curve)
 
     def _predict_alone(self, X: Table) -> list[np.ndarray]:
-        return map_chunks(
-            lambda rows: [
-                p[0] for p in predict_networks([self], rows) if p is not None
-            ],
-            checks.check_query(self, X),
-        )
+        def predict(rows: Table) -> list[np.ndarray]:
+            return [p[0] for p in predict_networks([self], rows) if p is not None]
+
+        return map_chunks(predict, checks.check_query(self, X))
 
 
 def fit_networks(
@@ -238,10 +222,8 @@ def _train(
     names = [network.recipe_ if resuming else chosen for network in networks]
     trained: dict[int, Trained] = {}
     for name, places in places_by(names).items():
-        group = [runs[place] for place in places]
-        results = train_with_recipe(
-            task, recipes[name], group, workers, first.early_stopping
-        )
+        group, stops = [runs[place] for place in places], first.early_stopping
+        results = train_with_recipe(task, recipes[name], group, workers, stops)
         trained.update(zip(places, results, strict=True))
     return [trained[place] for place in range(len(networks))]
 
@@ -261,9 +243,7 @@ def predict_networks(
     outputs: list[Any] = [None] * len(networks)
     shapes = [(n.activation, *(layer.shape for layer in n.layers_)) for n in networks]
     for (activation, (_, width), *_), places in places_by(shapes).items():
-        stack = Stack(
-            [networks[place].layers_ for place in places], activation, np.float64
-        )
+        stack = Stack([networks[p].layers_ for p in places], activation, np.float64)
         results = stack.predict(inputs[:, -width:], masks)
         # Each member makes its own guess at a value unlike any in training.
         for start in range(0, len(odd_rows), _ODD_ROWS_PER_BLOCK):
@@ -276,6 +256,5 @@ def predict_networks(
             results[..., rows] = stack.predict(own_inputs[..., -width:], masks)
         for place, result in zip(places, np.split(results, len(places)), strict=True):
             outputs[place] = result
-    return networks[0]._read_outputs(
-        networks, np.concatenate(outputs), encoder.numbers_in(inputs)
-    )
+    numbers = encoder.numbers_in(inputs)
+    return networks[0]._read_outputs(networks, np.concatenate(outputs), numbers)

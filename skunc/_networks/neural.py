@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 
+from .._data import checks
 from .._engine.losses import MOST_LOG_VARIANCE, softmax
 from .._maths.decomposition import Outputs
 from .._types import Seed, Table
@@ -182,47 +183,14 @@ class NeuralClassifier(ClassifierMixin, BaseNetwork, saved_as="NeuralClassifier"
         warm_start: bool = False,
         random_state: Seed = None,
     ) -> None:
-        super().__init__(
-            hidden_layer_sizes,
-            activation=activation,
-            learning_rate=learning_rate,
-            max_iter=max_iter,
-            batch_size=batch_size,
-            recipe=recipe,
-            early_stopping=early_stopping,
-            validation_fraction=validation_fraction,
-            warm_start=warm_start,
-            random_state=random_state,
-        )
+        checks.store_parameters(locals())
 
     def predict_proba(self, X: Table) -> np.ndarray:
-        """Predict each class's probability.
-
-        Parameters
-        ----------
-        X : table of shape (n_rows, n_features)
-            The rows to predict.
-
-        Returns
-        -------
-        ndarray of shape (n_rows, n_classes)
-            Columns are in the order of ``classes_``.
-        """
+        """Predict probabilities, with a column for each of ``classes_``."""
         return self._predict_alone(X)[0]
 
     def predict(self, X: Table) -> np.ndarray:
-        """Predict the most probable label.
-
-        Parameters
-        ----------
-        X : table of shape (n_rows, n_features)
-            The rows to predict.
-
-        Returns
-        -------
-        ndarray of shape (n_rows,)
-            The labels.
-        """
+        """Predict each row's most probable label."""
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
 

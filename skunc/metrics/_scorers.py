@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 from sklearn.base import is_classifier
 from sklearn.metrics import log_loss
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from .._access import predict_dist, predict_interval
+from .._types import Estimator, Table
 from ._scores import crps, interval_score, negative_log_likelihood
 
 
@@ -17,11 +18,11 @@ class _Scorer:
     """An object, as ``make_scorer`` cannot reach a custom method through a Pipeline."""
 
     name: str
-    loss: Callable[[Any, Any, Any, Any], float]
+    loss: Callable[[Estimator, Table, Table, Table], float]
     weight_request: bool | str | None = True
 
     def __call__(
-        self, estimator: Any, X: Any, y_true: Any, sample_weight: Any = None
+        self, estimator: Estimator, X: Table, y_true: Table, sample_weight: Table = None
     ) -> float:
         return -self.loss(estimator, X, y_true, sample_weight)
 
@@ -42,18 +43,18 @@ class _Scorer:
         return True
 
 
-def _nll(model: Any, X: Any, y: Any, weights: Any) -> float:
+def _nll(model: Estimator, X: Table, y: Table, weights: Table) -> float:
     if is_classifier(model):
         probabilities = model.predict_proba(X)
         return log_loss(y, probabilities, labels=model.classes_, sample_weight=weights)
     return negative_log_likelihood(y, predict_dist(model, X), sample_weight=weights)
 
 
-def _crps(model: Any, X: Any, y: Any, weights: Any) -> float:
+def _crps(model: Estimator, X: Table, y: Table, weights: Table) -> float:
     return crps(y, predict_dist(model, X), sample_weight=weights)
 
 
-def _interval(model: Any, X: Any, y: Any, weights: Any) -> float:
+def _interval(model: Estimator, X: Table, y: Table, weights: Table) -> float:
     return interval_score(y, *predict_interval(model, X), sample_weight=weights)
 
 

@@ -1,7 +1,5 @@
 """The metrics. Each takes ``y_true`` first, and averages over rows and targets."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.metrics import mean_pinball_loss
@@ -12,10 +10,11 @@ from .._data.labels import find_labels
 from .._data.training_set import read_targets, read_weights
 from .._maths.conformal import check_coverage
 from .._maths.decomposition import Uncertainty, as_probabilities
+from .._types import Frozen
 
 
 def negative_log_likelihood(
-    y_true: ArrayLike, dist: Any, *, sample_weight: ArrayLike | None = None
+    y_true: ArrayLike, dist: Frozen, *, sample_weight: ArrayLike | None = None
 ) -> float:
     """Return the mean of ``-log p(y)``, in nats. Lower is better.
 
@@ -41,7 +40,7 @@ def negative_log_likelihood(
 
 
 def crps(
-    y_true: ArrayLike, dist: Any, *, sample_weight: ArrayLike | None = None
+    y_true: ArrayLike, dist: Frozen, *, sample_weight: ArrayLike | None = None
 ) -> float:
     """Return the continuous ranked probability score, in units of y. Lower is better.
 
@@ -159,7 +158,7 @@ def set_size(sets: ArrayLike, *, sample_weight: ArrayLike | None = None) -> floa
 
 
 def coverage_curve(
-    y_true: ArrayLike, dist: Any, *, sample_weight: ArrayLike | None = None
+    y_true: ArrayLike, dist: Frozen, *, sample_weight: ArrayLike | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Compare the claimed and the observed coverage of central intervals.
 
@@ -178,7 +177,7 @@ def coverage_curve(
 
 
 def regression_calibration_error(
-    y_true: ArrayLike, dist: Any, *, sample_weight: ArrayLike | None = None
+    y_true: ArrayLike, dist: Frozen, *, sample_weight: ArrayLike | None = None
 ) -> float:
     """Return the mean gap between claimed and observed coverage. Zero is best.
 
@@ -329,7 +328,7 @@ def _shaped_like(y_true: ArrayLike, shape: tuple[int, ...]) -> np.ndarray:
     return y.reshape(shape)
 
 
-def _targets_for(y_true: ArrayLike, dist: Any) -> np.ndarray:
+def _targets_for(y_true: ArrayLike, dist: Frozen) -> np.ndarray:
     return _shaped_like(y_true, np.shape(dist.cdf(0)) or np.shape(y_true))
 
 

@@ -1,15 +1,18 @@
 """Displays that check uncertainty against held-out rows."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import is_classifier
 
 from .._access import predict_interval, predict_uncertainty
+from .._types import Axes, Ends, Estimator, Table
 from ..metrics import interval_coverage, risk_coverage_curve
 from ._display import Display
+
+_COVERAGES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
 
 
 class IntervalCalibrationDisplay(Display):
@@ -32,25 +35,14 @@ class IntervalCalibrationDisplay(Display):
     @classmethod
     def from_estimator(
         cls,
-        estimator: Any,
-        X: Any,
+        estimator: Estimator,
+        X: Table,
         y: ArrayLike,
         *,
-        coverages: Sequence[float] = (
-            0.1,
-            0.2,
-            0.3,
-            0.4,
-            0.5,
-            0.6,
-            0.7,
-            0.8,
-            0.9,
-            0.95,
-        ),
+        coverages: Sequence[float] = _COVERAGES,
         sample_weight: ArrayLike | None = None,
         name: str | None = None,
-        ax: Any = None,
+        ax: Axes = None,
     ) -> Self:
         """Check a regressor's intervals on rows that it has not seen.
 
@@ -71,9 +63,7 @@ class IntervalCalibrationDisplay(Display):
         ax : matplotlib Axes, default=None
             Where to draw.
         """
-        intervals = {
-            level: predict_interval(estimator, X, level) for level in coverages
-        }
+        intervals = {c: predict_interval(estimator, X, c) for c in coverages}
         return cls.from_predictions(
             y, intervals, sample_weight=sample_weight, name=name, ax=ax
         )
@@ -82,11 +72,11 @@ class IntervalCalibrationDisplay(Display):
     def from_predictions(
         cls,
         y_true: ArrayLike,
-        intervals: Mapping[float, Any],
+        intervals: Mapping[float, Ends],
         *,
         sample_weight: ArrayLike | None = None,
         name: str | None = None,
-        ax: Any = None,
+        ax: Axes = None,
     ) -> Self:
         """Check ``intervals``, a dict with ``(lower, upper)`` for each coverage."""
         claimed = sorted(intervals)
@@ -96,7 +86,7 @@ class IntervalCalibrationDisplay(Display):
         ]
         return cls(np.array(claimed), np.array(observed), name).plot(ax)
 
-    def _draw(self, ax: Any) -> None:
+    def _draw(self, ax: Axes) -> None:
         ax.plot([0, 1], [0, 1], color="0.5", linestyle=":")
         (self.line_,) = ax.plot(
             self.claimed, self.observed, marker="o", label=self.name
@@ -125,14 +115,14 @@ class RiskCoverageDisplay(Display):
     @classmethod
     def from_estimator(
         cls,
-        estimator: Any,
-        X: Any,
+        estimator: Estimator,
+        X: Table,
         y: ArrayLike,
         *,
         measure: str | None = None,
         sample_weight: ArrayLike | None = None,
         name: str | None = None,
-        ax: Any = None,
+        ax: Axes = None,
     ) -> Self:
         """Rank held-out rows by their total uncertainty.
 
@@ -160,7 +150,7 @@ class RiskCoverageDisplay(Display):
         loss: str = "auto",
         sample_weight: ArrayLike | None = None,
         name: str | None = None,
-        ax: Any = None,
+        ax: Axes = None,
     ) -> Self:
         """Plot :func:`skunc.metrics.risk_coverage_curve` of these arguments."""
         curve = risk_coverage_curve(
@@ -168,7 +158,7 @@ class RiskCoverageDisplay(Display):
         )
         return cls(*curve, name).plot(ax)
 
-    def _draw(self, ax: Any) -> None:
+    def _draw(self, ax: Axes) -> None:
         (self.line_,) = ax.plot(self.coverage, self.risk, label=self.name)
         ax.set(xlabel="share of rows kept, most certain first", ylabel="mean loss")
         if self.name:

@@ -4,11 +4,13 @@ from typing import Any, Self
 
 import numpy as np
 
+from .._types import Axes
+
 ALEATORIC_COLOR, EPISTEMIC_COLOR = "tab:blue", "tab:orange"
 
 
 class Display:
-    def plot(self, ax: Any = None) -> Self:
+    def plot(self, ax: Axes = None) -> Self:
         """Draw the display.
 
         Parameters
@@ -26,11 +28,11 @@ class Display:
         self._draw(self.ax_)
         return self
 
-    def _draw(self, ax: Any) -> None:
+    def _draw(self, ax: Axes) -> None:
         raise NotImplementedError
 
 
-def _new_axes() -> Any:
+def _new_axes() -> Axes:
     try:
         from matplotlib import pyplot
     except ImportError as error:

@@ -1,13 +1,14 @@
 """Displays of predictions and their uncertainty over one or two features."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._access import predict_interval, predict_uncertainty
 from .._maths.decomposition import Uncertainty
+from .._types import Axes, Ends, Estimator, Table
 from ._display import ALEATORIC_COLOR, EPISTEMIC_COLOR, Display, flat
 from ._grid import Feature, Limits, vary
 
@@ -29,7 +30,7 @@ class PredictionBandDisplay(Display):
         self,
         x: ArrayLike,
         y_pred: ArrayLike,
-        intervals: Mapping[float, Any],
+        intervals: Mapping[float, Ends],
         points: tuple[ArrayLike, ArrayLike] | None = None,
         xlabel: str = "x",
     ) -> None:
@@ -39,14 +40,14 @@ class PredictionBandDisplay(Display):
     @classmethod
     def from_estimator(
         cls,
-        estimator: Any,
-        X: Any,
+        estimator: Estimator,
+        X: Table,
         y: ArrayLike | None = None,
         *,
         feature: Feature = 0,
         limits: Limits = None,
         coverage: float | Sequence[float] = (0.5, 0.9),
-        ax: Any = None,
+        ax: Axes = None,
     ) -> Self:
         """Plot along a feature, with the others at their median or commonest value.
 
@@ -69,23 +70,20 @@ class PredictionBandDisplay(Display):
         """
         rows, (axis,) = vary(X, [feature], [limits], resolution=300)
         levels = np.atleast_1d(coverage).tolist()
-        intervals = {
-            level: predict_interval(estimator, rows, level) for level in levels
-        }
+        intervals = {c: predict_interval(estimator, rows, c) for c in levels}
         points = None if y is None else (axis.observed, y)
-        return cls(
-            axis.grid, estimator.predict(rows), intervals, points, axis.name
-        ).plot(ax)
+        mean = estimator.predict(rows)
+        return cls(axis.grid, mean, intervals, points, axis.name).plot(ax)
 
     @classmethod
     def from_predictions(
         cls,
         x: ArrayLike,
         y_pred: ArrayLike,
-        intervals: Mapping[float, Any],
+        intervals: Mapping[float, Ends],
         *,
         y_true: ArrayLike | None = None,
-        ax: Any = None,
+        ax: Axes = None,
     ) -> Self:
         """Plot predictions that are already made.
 
@@ -100,21 +98,13 @@ class PredictionBandDisplay(Display):
         ax : matplotlib Axes, default=None
             Where to draw.
         """
-        return cls(x, y_pred, intervals, None if y_true is None else (x, y_true)).plot(
-            ax
-        )
+        points = None if y_true is None else (x, y_true)
+        return cls(x, y_pred, intervals, points).plot(ax)
 
-    def _draw(self, ax: Any) -> None:
+    def _draw(self, ax: Axes) -> None:
         order = np.argsort(self.x)
         if self.points is not None:
-            ax.scatter(
-                *map(flat, self.points),
-                s=6,
-                color="0.3",
-                alpha=0.5,
-                linewidth=0,
-                zorder=2,
-            )
+            ax.scatter(*map(flat, self.points), 6, "0.3", alpha=0.5, lw=0, zorder=2)
         self.bands_ = [
             ax.fill_between(
                 self.x[order],
@@ -153,13 +143,13 @@ class DecompositionDisplay(Display):
     @classmethod
     def from_estimator(
         cls,
-        estimator: Any,
-        X: Any,
+        estimator: Estimator,
+        X: Table,
         *,
         feature: Feature = 0,
         limits: Limits = None,
         measure: str | None = None,
-        ax: Any = None,
+        ax: Axes = None,
     ) -> Self:
         """Plot along a feature, for a regressor or a classifier.
 
@@ -167,18 +157,17 @@ class DecompositionDisplay(Display):
         parameters as for :meth:`PredictionBandDisplay.from_estimator`.
         """
         rows, (axis,) = vary(X, [feature], [limits], resolution=300)
-        return cls(
-            axis.grid, predict_uncertainty(estimator, rows, measure), axis.name
-        ).plot(ax)
+        uncertainty = predict_uncertainty(estimator, rows, measure)
+        return cls(axis.grid, uncertainty, axis.name).plot(ax)
 
     @classmethod
     def from_predictions(
-        cls, x: ArrayLike, uncertainty: Uncertainty, *, ax: Any = None
+        cls, x: ArrayLike, uncertainty: Uncertainty, *, ax: Axes = None
     ) -> Self:
         """Plot the result of ``predict_uncertainty`` against ``x``, in any order."""
         return cls(x, uncertainty).plot(ax)
 
-    def _draw(self, ax: Any) -> None:
+    def _draw(self, ax: Axes) -> None:
         order = np.argsort(self.x)
         self.areas_ = ax.stackplot(
             self.x[order],
@@ -222,15 +211,15 @@ class UncertaintyMapDisplay(Display):
     @classmethod
     def from_estimator(
         cls,
-        estimator: Any,
-        X: Any,
+        estimator: Estimator,
+        X: Table,
         y: ArrayLike | None = None,
         *,
         features: tuple[Feature, Feature] = (0, 1),
         limits: tuple[Limits, Limits] = (None, None),
         part: str = "total",
         measure: str | None = None,
-        ax: Any = None,
+        ax: Axes = None,
     ) -> Self:
         """Map two features, with the others at their median or commonest value.
 
@@ -257,9 +246,8 @@ class UncertaintyMapDisplay(Display):
         xx0, xx1 = np.meshgrid(first.grid, second.grid)
         uncertainty = predict_uncertainty(estimator, rows, measure)
         points = None if y is None else (first.observed, second.observed, y)
-        return cls(xx0, xx1, uncertainty, part, points, (first.name, second.name)).plot(
-            ax
-        )
+        labels = first.name, second.name
+        return cls(xx0, xx1, uncertainty, part, points, labels).plot(ax)
 
     @classmethod
     def from_predictions(
@@ -269,12 +257,12 @@ class UncertaintyMapDisplay(Display):
         uncertainty: Uncertainty,
         *,
         part: str = "total",
-        ax: Any = None,
+        ax: Axes = None,
     ) -> Self:
         """Map ``part`` of the uncertainty at a flattened ``numpy.meshgrid``."""
         return cls(xx0, xx1, uncertainty, part).plot(ax)
 
-    def _draw(self, ax: Any) -> None:
+    def _draw(self, ax: Axes) -> None:
         self.surface_ = ax.pcolormesh(
             self.xx0, self.xx1, self.values, cmap="Greys", vmin=0
         )
@@ -282,14 +270,7 @@ class UncertaintyMapDisplay(Display):
         if self.points is not None:
             first, second, labels = map(flat, self.points)
             for label in np.unique(labels):
-                rows = labels == label
-                ax.scatter(
-                    first[rows],
-                    second[rows],
-                    s=12,
-                    edgecolor="w",
-                    linewidth=0.3,
-                    label=str(label),
-                )
+                points = first[labels == label], second[labels == label]
+                ax.scatter(*points, 12, edgecolor="w", lw=0.3, label=str(label))
             ax.legend(title="class")
         ax.set(xlabel=self.labels[0], ylabel=self.labels[1])

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from .._data.rows import is_frame
+from .._types import Table
 
 Feature = int | str
 Limits = tuple[float, float] | None
@@ -19,29 +20,23 @@ class Axis(NamedTuple):
 
 
 def vary(
-    X: Any, features: Sequence[Feature], limits: Sequence[Limits], resolution: int
+    X: Table, features: Sequence[Feature], limits: Sequence[Limits], resolution: int
 ) -> tuple[Any, list[Axis]]:
     """Return a grid of rows in the form of ``X``, with the first feature fastest."""
-    frame = pd.DataFrame(
-        X.to_pandas() if hasattr(X, "to_pandas") else X
-    ).infer_objects()
+    frame = X.to_pandas() if hasattr(X, "to_pandas") else pd.DataFrame(X)
+    frame = frame.infer_objects()
     names = [_column_name(frame, feature) for feature in features]
     axes = [
         _axis(frame[n], ends, resolution) for n, ends in zip(names, limits, strict=True)
     ]
-    typical = {
-        name: column.iloc[[_typical_row(column)]].array
-        for name, column in frame.items()
-    }
+    typical = {name: c.iloc[[_typical_row(c)]].array for name, c in frame.items()}
     rows = pd.DataFrame(typical).loc[np.zeros(resolution ** len(names), int)]
-    for name, values in zip(
-        names, np.meshgrid(*(axis.grid for axis in axes)), strict=True
-    ):
+    grids = np.meshgrid(*(axis.grid for axis in axes))
+    for name, values in zip(names, grids, strict=True):
         is_single = frame[name].dtype == np.float32
         rows[name] = values.ravel().astype(np.float32 if is_single else np.float64)
-    return rows.reset_index(drop=True) if is_frame(X) else rows.to_numpy(
-        copy=True
-    ), axes
+    rows = rows.reset_index(drop=True) if is_frame(X) else rows.to_numpy(copy=True)
+    return rows, axes
 
 
 def _column_name(frame: pd.DataFrame, feature: Feature) -> Any:
