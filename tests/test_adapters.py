@@ -18,6 +18,7 @@ from skunc import (
 )
 from skunc._adapters import _ADAPTERS, adapter_of
 from skunc._adapters.base import Adapter
+from skunc._maths.decomposition import Outputs
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 BASES = [
@@ -78,3 +79,29 @@ def test_trees_with_categorical_features(base, levels, random):
     X = pd.DataFrame({"x": random.normal(size=300), "kind": np.array(levels)[codes]})
     y = 2.0 * (codes % 2) - 0.5 + random.normal(0, 0.1, 300)
     check_members(base(categorical_features=["kind"]), X, y)
+
+
+class Foreign(linear_model.Ridge):
+    __module__ = "acme.models"
+
+    def predict_moments(self, X):
+        return self.predict(X), np.full(len(X), 7.0)
+
+
+class Acme(Adapter):
+    """The example in doc/development.rst."""
+
+    package = "acme"
+
+    def variance_kind(self, base):
+        return "noise"
+
+    def mean_and_variance(self, base, X, variances):
+        return Outputs(*base.predict_moments(X))
+
+
+def test_another_library_needs_only_its_adapter(linear, monkeypatch):
+    monkeypatch.setattr("skunc._adapters._ADAPTERS", [Acme(), *_ADAPTERS])
+    base = make_pipeline(StandardScaler(), Foreign())
+    model = EnsembleRegressor(base, calibration=None).fit(*linear)
+    assert_allclose(model.predict_uncertainty(linear[0]).aleatoric, 7)

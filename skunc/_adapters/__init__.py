@@ -3,47 +3,38 @@
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
+from pkgutil import resolve_name
 
 from .._members.wrappers import innermost
 from .._types import Estimator
-from . import (
-    base,
-    built_in,
-    catboost,
-    lightgbm,
-    linear,
-    mlp,
-    ngboost,
-    skorch,
-    trees,
-    xgboost,
-)
+from .base import Adapter
 
-_ADAPTERS = (
-    built_in.BuiltIn(),
-    catboost.CatBoost(),
-    lightgbm.LightGBM(),
-    linear.Linear(),
-    mlp.MLP(),
-    ngboost.NGBoost(),
-    skorch.Skorch(),
-    trees.Trees(),
-    xgboost.XGBoost(),
-    base.Adapter(),  # Takes whatever is left.
+_NAMES = (
+    "built_in.BuiltIn",
+    "catboost.CatBoost",
+    "lightgbm.LightGBM",
+    "linear.Linear",
+    "mlp.MLP",
+    "ngboost.NGBoost",
+    "skorch.Skorch",
+    "trees.Trees",
+    "xgboost.XGBoost",
+    "base.Adapter",  # Takes whatever is left.
 )
+_ADAPTERS = [resolve_name(f"{__name__}.{name}")() for name in _NAMES]
 
 
 @cache
-def _choose(cls: Estimator) -> base.Adapter:
+def _choose(cls: Estimator) -> Adapter:
     return next(adapter for adapter in _ADAPTERS if adapter.handles(cls))
 
 
-def adapter_for(part: Estimator) -> base.Adapter:
+def adapter_for(part: Estimator) -> Adapter:
     cls: Estimator = type(part)
     return _choose(cls)
 
 
-def adapter_of(model: Estimator) -> base.Adapter:
+def adapter_of(model: Estimator) -> Adapter:
     """Return the adapter for the estimator inside any Pipelines and searches."""
     return adapter_for(innermost(model))
 
