@@ -108,3 +108,32 @@ def test_whole_weights_equal_repeated_rows(name, random):
 def test_bad_arguments(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("rate", [0.05, 3, 800])
+def test_a_frozen_poisson(rate, random):
+    y, values = random.poisson(rate, 200), np.arange(2000)[:, None]
+    dist = stats.poisson(np.full(200, rate))
+    exact = np.sum((dist.cdf(values) - (y <= values)) ** 2, axis=0).mean()
+    assert metrics.crps(y, dist) == pytest.approx(exact, rel=1e-3)
+    assert metrics.negative_log_likelihood(y, dist) == pytest.approx(
+        -dist.logpmf(y).mean()
+    )
+    many = random.poisson(rate, 50_000)
+    assert metrics.regression_calibration_error(many, stats.poisson(rate)) < 0.005
+    assert metrics.regression_calibration_error(many, stats.poisson(3 * rate)) > 0.02
+
+
+@pytest.mark.skipif(not hasattr(stats, "Normal"), reason="needs SciPy 1.15")
+@pytest.mark.parametrize(
+    "score",
+    [
+        metrics.crps,
+        metrics.negative_log_likelihood,
+        metrics.regression_calibration_error,
+    ],
+)
+def test_scipys_newer_distributions(score, random):
+    y, mean = random.normal(size=(2, 50))
+    newer = stats.Normal(mu=mean, sigma=2.0)
+    assert score(y, newer) == pytest.approx(score(y, stats.norm(mean, 2)))

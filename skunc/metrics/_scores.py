@@ -11,6 +11,7 @@ from .._data.training_set import read_targets, read_weights
 from .._maths.conformal import check_coverage
 from .._maths.decomposition import Uncertainty, as_probabilities
 from .._types import Frozen
+from ._distributions import crps_of, log_likelihood, mass
 
 
 def negative_log_likelihood(
@@ -24,8 +25,9 @@ def negative_log_likelihood(
     ----------
     y_true : array-like of shape (n_rows[, n_targets])
         The observed targets.
-    dist : frozen scipy.stats distribution
-        With parameters of that shape, as from ``predict_dist``.
+    dist : distribution
+        One of that shape, from ``predict_dist`` or from scipy.stats. At a point mass,
+        ``p`` is its probability.
     sample_weight : array-like of shape (n_rows,), default=None
         Each row's weight.
 
@@ -36,7 +38,7 @@ def negative_log_likelihood(
     >>> round(negative_log_likelihood([0.0], norm([0.0], [1.0])), 3)
     0.919
     """
-    return _average(-dist.logpdf(_targets_for(y_true, dist)), sample_weight)
+    return _average(-log_likelihood(dist, _targets_for(y_true, dist)), sample_weight)
 
 
 def crps(
@@ -47,19 +49,7 @@ def crps(
     It is twice the pinball loss, integrated over all quantile levels. The
     parameters are those of :func:`negative_log_likelihood`.
     """
-    y = _targets_for(y_true, dist)
-    nodes, node_weights = np.polynomial.legendre.leggauss(40)
-    # The loss has a kink at the level of y, so integrate each side of it. The
-    # substitution crowds the nodes towards the ends, where quantiles diverge.
-    u = (nodes + 1) / 2
-    shares, slopes = u**3 * (10 - 15 * u + 6 * u**2), 30 * (u - u**2) ** 2
-    below, above = np.maximum(dist.cdf(y), 1e-200), np.maximum(dist.sf(y), 1e-200)
-    scores = np.zeros(y.shape)
-    for share, weight in zip(shares, slopes * node_weights, strict=True):
-        under = below**2 * (y - dist.ppf(below * share))
-        over = above**2 * (dist.isf(above * share) - y)
-        scores += weight * share * (under + over)
-    return _average(scores, sample_weight)
+    return _average(crps_of(dist, _targets_for(y_true, dist)), sample_weight)
 
 
 def interval_score(
@@ -162,18 +152,24 @@ def coverage_curve(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Compare the claimed and the observed coverage of central intervals.
 
-    The parameters are those of :func:`negative_log_likelihood`.
+    A point mass at an interval's end counts only by the share of it that the interval
+    claims, so a true model lies on the diagonal. The parameters are those of
+    :func:`negative_log_likelihood`.
 
     Returns
     -------
     claimed, observed : ndarray of shape (19,)
         The coverages 0.05, 0.10, ..., 0.95, and the share of targets within each.
     """
-    needed = np.abs(2 * dist.cdf(_targets_for(y_true, dist)) - 1)
-    claimed = np.linspace(0.05, 0.95, 19)
-    return claimed, np.array(
-        [_average(needed <= level, sample_weight) for level in claimed]
-    )
+    y = _targets_for(y_true, dist)
+    top, width = dist.cdf(y), np.maximum(mass(dist, y), 1e-12)
+    claimed, observed = np.linspace(0.05, 0.95, 19), []
+    for level in claimed:
+        above_low, above_high = (
+            np.clip((top - (1 + side * level) / 2) / width, 0, 1) for side in (-1, 1)
+        )
+        observed.append(_average(above_low - above_high, sample_weight))
+    return claimed, np.array(observed)
 
 
 def regression_calibration_error(
