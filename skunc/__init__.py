@@ -17,11 +17,13 @@ from ._maths.decomposition import (
     decompose_probabilities,
     decompose_variance,
 )
+from ._maths.distribution import Distribution
 from ._networks.neural import NeuralClassifier, NeuralRegressor
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Distribution",
     "EnsembleClassifier",
     "EnsembleRegressor",
     "Interval",

@@ -7,11 +7,13 @@ from sklearn.compose import TransformedTargetRegressor
 
 from ._maths.conformal import Interval
 from ._maths.decomposition import Uncertainty
-from ._members.wrappers import unwrap
+from ._members.leaks import leaking_step
+from ._members.wrappers import innermost, unwrap
 from ._types import Estimator, Frozen, Table
 
 
-def _call(method: str, model: Estimator, X: Table, *args: Any, **kwargs: Any) -> Any:
+def reach(method: str, model: Estimator, X: Table, *args: object) -> Any:
+    """Call the innermost estimator, even past a leak, as scoring on new rows may."""
     inner, X = unwrap(model, X)
     if isinstance(inner, TransformedTargetRegressor):
         raise TypeError(
@@ -24,7 +26,25 @@ def _call(method: str, model: Estimator, X: Table, *args: Any, **kwargs: Any) ->
             f"The model ends in {type(inner).__name__}, which has no {method}. Its "
             "last step must be a skunc ensemble or MC dropout estimator that has one."
         )
-    return getattr(inner, method)(X, *args, **kwargs)
+    return getattr(inner, method)(X, *args)
+
+
+def _call(method: str, model: Estimator, X: Table, *args: object) -> Any:
+    result, inner = reach(method, model, X, *args), innermost(model)
+    n_rows = getattr(inner, "n_unchecked_rows_", None)
+    if n_rows and (step := leaking_step(model, n_rows)) is not None:
+        raise ValueError(
+            f"{type(step).__name__} learned from y before the ensemble, on too many "
+            f"columns for {n_rows} rows. It has seen the out-of-bag rows, so the "
+            "uncertainty would be too small. Move it inside the base, as in "
+            f"{type(inner).__name__}(make_pipeline(step, base)), or call "
+            "skunc.conformalize(model, X, y) on held-out rows."
+        )
+    return result
+
+
+def measure_option(measure: str | None) -> tuple[str, ...]:
+    return () if measure is None else (measure,)
 
 
 def predict_uncertainty(
@@ -59,8 +79,7 @@ def predict_uncertainty(
     >>> skunc.predict_uncertainty(model.fit(X, y), X).to_frame().shape
     (442, 3)
     """
-    options = {} if measure is None else {"measure": measure}
-    return _call("predict_uncertainty", model, X, **options)
+    return _call("predict_uncertainty", model, X, *measure_option(measure))
 
 
 def predict_members(model: Estimator, X: Table) -> np.ndarray:
@@ -68,7 +87,7 @@ def predict_members(model: Estimator, X: Table) -> np.ndarray:
 
     ``model`` and ``X`` are as for :func:`predict_uncertainty`.
     """
-    return _call("predict_members", model, X)
+    return reach("predict_members", model, X)
 
 
 def predict_dist(model: Estimator, X: Table) -> Frozen:
@@ -103,5 +122,5 @@ def conformalize(model: Estimator, X: Table, y: Table) -> Estimator:
     ``model`` and ``X`` are as for :func:`predict_uncertainty`. The rows must be
     new to every step of the model.
     """
-    _call("conformalize", model, X, y)
+    reach("conformalize", model, X, y)
     return model

@@ -9,18 +9,19 @@ import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from types import ModuleType, SimpleNamespace
-from typing import Any
+from typing import Any, Self
 
 import joblib
 import numpy as np
 import pandas as pd
 from joblib.hashing import NumpyHasher
-from scipy import sparse
+from scipy import sparse, stats
 
 from ._adapters import adapter_of
 from ._adapters.skorch import DropInputs
-from ._calibration.noise import NoiseModel
 from ._calibration.regression import RegressionCalibration
+from ._calibration.side_model import SideModel
+from ._calibration.variance import VarianceModel
 from ._committees.bagged import BaggedCommittee
 from ._committees.cloning import is_plain, settings_of
 from ._committees.dropout import DropoutCommittee
@@ -31,12 +32,17 @@ from ._data.rows import is_frame, named_columns
 from ._data.training_set import Fingerprint, TrainingSet
 from ._estimators.dropout import MCDropoutMixin
 from ._estimators.ensemble import EnsembleMixin
+from ._estimators.regression import UncertainRegressor
+from ._maths.conformal import Interval, allowed_misses, residual_bounds
+from ._maths.decomposition import Outputs
+from ._maths.support import Support
+from ._maths.tails import Tail
 from ._members.wrappers import innermost
 from ._networks.empty_ranges import EmptyRanges, draw_slopes
 from ._networks.neural import NeuralClassifier, NeuralRegressor
 from ._networks.objectives import Classes, MeanAndVariance
 from ._saving import MIGRATIONS, Saved, State
-from ._types import Estimator, Table
+from ._types import Estimator, Frozen, Table
 
 _TERMS = ("stated noise", "learned noise", "constant", "spread", "posterior")
 
@@ -45,20 +51,18 @@ def _from_format_1(part: Saved, state: State) -> State:
     match part:
         case TableEncoder():
             state["cycles"] = (1, 7, 365.2425)
-        case NoiseModel():
+        case SideModel():
             state |= {"_reads_summary": state.pop("_steady"), "_activation": "relu"}
-        case RegressionCalibration():
-            state["coefficients"] = dict(
-                zip(_TERMS, state["coefficients"], strict=True)
-            )
-            state["tails"] = state["tails"] and np.array(state["tails"])
+            state |= {"_output_range": state.pop("_log_range"), "_input_limit": np.inf}
         case NeuralClassifier() if "classes_" in state:
             state["objective_"] = Classes(state.pop("classes_"))
         case NeuralRegressor() if "voids_" in state:
             shape, mean, scale = (
                 state.pop(f"target_{n}_") for n in ("shape", "mean", "scale")
             )
-            state["objective_"] = MeanAndVariance(shape, mean, scale, 1e-7)
+            state["objective_"] = MeanAndVariance(
+                shape, mean, scale, Support.unbounded(len(mean)), 1e-7
+            )
             state["noise_range_"] = np.minimum(state["noise_range_"], 12)
             state["empty_ranges_"] = state.pop("voids_")
             state["slopes_"] = state.pop("void_slopes_")
@@ -66,7 +70,58 @@ def _from_format_1(part: Saved, state: State) -> State:
             state["committee_"] = _bagged_committee(state)
         case MCDropoutMixin() if "masks_" in state:
             state["committee_"] = _dropout_committee(state)
+    if "committee_" in state:
+        state |= {"seen_rows_": None, "n_unchecked_rows_": 0}
+    if isinstance(part, UncertainRegressor):
+        state.setdefault("support", "auto")
+        if "oob_prediction_" in state:
+            state["calibration_"] = _TailCalibration.of(state)
     return state
+
+
+@dataclass(frozen=True)
+class _TailCalibration(RegressionCalibration, saved_as="format 1 calibration"):
+    """Distributions from a fitted tail, and intervals from quantiles of their own."""
+
+    tails: np.ndarray | None = None
+    scores: list[np.ndarray] | None = None
+
+    @classmethod
+    def of(cls, state: State) -> Self:
+        old = state["calibration_"]
+        coefficients = dict(zip(_TERMS, old.coefficients, strict=True))
+        variance = VarianceModel(coefficients, old.noise_model, old.posterior_levels)
+        n_targets = old.coefficients.shape[1]
+        shapes = [tail.polyline() for tail in old.tails or [Tail(0, 1e3)] * n_targets]
+        # The floor is for conformalize, should raw members agree exactly.
+        spread = pd.DataFrame(state["oob_prediction_"]).var().fillna(0).to_numpy()
+        floor = 0.0 if old.tails else 0.01 * spread
+        tails, support = old.tails and np.array(old.tails), Support.unbounded(n_targets)
+        return cls(variance, shapes, support, floor, 0, None, tails, old.scores)
+
+    def conformalized(self, y: np.ndarray, parts: list[np.ndarray]) -> Any:
+        kept = self.variance, self.shapes, self.support, self.floor, self.seed
+        return RegressionCalibration(*kept).conformalized(y, parts)
+
+    def distribution(self, parts: list[np.ndarray], is_flat: bool) -> Frozen:
+        if self.tails is None:
+            return super().distribution(parts, is_flat)
+        target = 0 if is_flat else slice(None)
+        mean, std = (part[:, target] for part in parts)
+        described = np.array([(*tail, *Tail(*tail).moments()) for tail in self.tails])
+        skew, lightness, raw_mean, raw_std = described[target].T
+        scale = std / raw_std
+        return stats.johnsonsu(skew, lightness, mean - raw_mean * scale, scale)
+
+    def require_coverage(self, coverage: float) -> None:
+        if self.scores is None:
+            return super().require_coverage(coverage)
+        allowed_misses(min(map(len, self.scores)), coverage)
+
+    def interval(self, X: Table, outputs: Outputs, coverage: float) -> Interval:
+        mean, aleatoric, epistemic = self.decompose(X, outputs)
+        ends = np.transpose([residual_bounds(s, coverage) for s in self.scores or []])
+        return Interval(*(mean + end * np.sqrt(aleatoric + epistemic) for end in ends))
 
 
 def _bagged_committee(state: State) -> BaggedCommittee:
@@ -159,6 +214,7 @@ class _DropInputsAtRate(Saved, saved_as="format 1 torch dropout"):
 
 # Where format 1 looks for what has moved or gone since.
 _OLD_PATHS = {
+    "_calibration.noise.NoiseModel": SideModel,
     "_data.bags.Bags": SimpleNamespace,
     "_members.torch._drop_inputs": _DropInputsAtRate(),
     "_networks.prior.Voids": EmptyRanges,

@@ -16,3 +16,4 @@ Seed: TypeAlias = int | np.random.RandomState | None
 Frozen: TypeAlias = Any
 Axes: TypeAlias = Any
 Ends: TypeAlias = tuple[ArrayLike, ArrayLike]  # Of intervals.
+Bounds: TypeAlias = str | tuple[float | None, float | None]

@@ -12,7 +12,7 @@ from skunc import decompose_probabilities, decompose_variance
 from skunc._data.bags import BagPlan
 from skunc._maths.conformal import effective_size, fill_dips, residual_bounds
 from skunc._maths.decomposition import MEASURES
-from skunc._maths.tails import Tail, frozen_distribution
+from skunc._maths.tails import Tail
 
 shapes = array_shapes(min_dims=3, max_dims=3, min_side=2)
 probabilities = (
@@ -136,10 +136,13 @@ def test_copies_count_once_and_unrelated_rows_fully(random):
 @given(st.floats(-2, 2), st.floats(0.8, 20))
 def test_tails_keep_the_mean_and_variance(skew, lightness):
     tail, z = Tail(skew, lightness), np.linspace(-3, 3, 7)
-    dist = frozen_distribution([tail], np.full(7, 5.0), np.full(7, 4.0))
-    assert_allclose([dist.mean()[0], dist.var()[0]], [5, 4], rtol=1e-6)
+    mean, std = tail.moments()
+    dist = stats.johnsonsu(skew, lightness, 5 - 2 * mean / std, 2 / std)
+    assert_allclose([dist.mean(), dist.var()], [5, 4], rtol=1e-6)
     constant = np.log(2) + np.log(2 * np.pi) / 2
     assert_allclose(tail.negative_log_density(z)[0] + constant, -dist.logpdf(5 + 2 * z))
+    line = tail.polyline()
+    assert_allclose(dist.cdf(5 + 2 * line.x), stats.norm.cdf(line.y), atol=1e-9)
 
 
 @given(st.integers(12, 200), st.sampled_from([0.5, 2 / 3, 0.8]), st.integers(0, 99))

@@ -12,7 +12,8 @@ from .._saving import Saved
 from .._types import Table
 from .balance import measure_class_weights
 from .evidence import Evidence, thin
-from .noise import NoiseModel
+from .noise import fit_noise_model
+from .side_model import SideModel
 
 # Three parameters need no more than so many probabilities, or so many rows.
 _MOST_VALUES, _LEAST_ROWS = 100_000, 2000
@@ -35,22 +36,20 @@ class ProbabilityCalibration(Saved, saved_as="probability calibration"):
     slope: float
     confusion: np.ndarray
     floor: np.ndarray
-    noise_model: NoiseModel | None
+    noise_model: SideModel | None
 
     @classmethod
-    def fit(cls, evidence: Evidence) -> tuple[Self, np.ndarray]:
-        """Return the calibration, and the calibrated out-of-bag probabilities."""
-        raw, data = evidence.pool.mean(evidence.values), evidence.data
-        labels, n_classes = evidence.targets, raw.shape[1]
+    def fit(cls, evidence: Evidence, raw: np.ndarray) -> tuple[Self, np.ndarray]:
+        """Return the calibration, and what it makes of the pooled probabilities."""
+        data, labels, n_classes = evidence.data, evidence.targets, raw.shape[1]
         class_weights = measure_class_weights(evidence, raw)
         weights = evidence.weights * class_weights[labels]
         truth = labels[:, None] == np.arange(n_classes)
         brier = sum_classes((raw - truth) ** 2)
         noise_model, errors = None, np.zeros(len(labels))
-        if evidence.needs_noise_model and NoiseModel.can_learn_from(evidence):
-            noise_model = NoiseModel(reads_summary=False)
-            relative = noise_model.fit_predict(
-                evidence, _favourite(raw), brier[:, None]
+        if evidence.needs_noise_model and SideModel.can_learn_from(evidence):
+            noise_model, relative = fit_noise_model(
+                evidence, _favourite(raw), brier[:, None], False
             )
             errors = relative[:, 0]
 
@@ -68,11 +67,18 @@ class ProbabilityCalibration(Saved, saved_as="probability calibration"):
         fitted = start._tuned(sample, errors[rows], weights[rows], size)
         return fitted, fitted._smooth(fitted._pooled(evidence), errors)
 
+    @classmethod
+    def unchecked(cls, n_classes: int) -> Self:
+        """With no row out of bag, trust members as Laplace's rule trusts one row."""
+        even = np.full((n_classes, n_classes), 1 / n_classes)
+        return cls(1, n_classes / (n_classes + 1), 0, even, np.zeros(n_classes), None)
+
     def apply(self, X: Table, members: np.ndarray) -> np.ndarray:
         """Calibrate ``(member, row, class)`` probabilities."""
         errors = np.zeros(members.shape[1])
         if self.noise_model is not None:
-            errors = self.noise_model.predict(X, _favourite(members.mean(axis=0)))[:, 0]
+            logs = self.noise_model.predict(X, _favourite(members.mean(axis=0)))
+            errors = np.exp(logs[:, 0])
         return self._smooth(self._temper(members), errors)
 
     def _temper(self, probabilities: np.ndarray) -> np.ndarray:

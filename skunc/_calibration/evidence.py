@@ -42,11 +42,9 @@ class Evidence:
 
     def for_users_rows(self, pooled: np.ndarray) -> np.ndarray:
         """Spread a result over the rows given to ``fit``, with NaN for the others."""
-        kept = (
-            np.ones(len(self.data), bool) if self.data.kept is None else self.data.kept
-        )
-        result = np.full((len(kept), pooled.shape[1]), np.nan)
-        result[np.flatnonzero(kept)[self.pool.rows]] = pooled
+        n_rows = len(self.data if self.data.kept is None else self.data.kept)
+        result = np.full((n_rows, pooled.shape[1]), np.nan)
+        result[self.data.users_rows[self.pool.rows]] = pooled
         return result
 
     def select(self, chosen: np.ndarray) -> Self:

@@ -52,28 +52,7 @@ def fit_variance(
     start = [*(term.start for term in TERMS.values()), *_USUAL_TAIL]
     point = minimize(joint, start, bounds=_TERM_BOUNDS + _TAIL_BOUNDS, **_SEARCH).x
     logs, shape = np.split(point, [len(TERMS)])
-    coefficients = np.exp(logs)
-    squares = residuals**2 / (terms @ coefficients + offset)
-    coefficients *= _rescaling(squares, weights, size)
-    variance = sampled_terms @ coefficients + sampled_offset
-    shape = minimize(
-        lambda shape: likelihood(variance, shape)[::2],
-        shape,
-        bounds=_TAIL_BOUNDS,
-        **_SEARCH,
-    ).x
-    return coefficients, _tail(shape)
-
-
-def _rescaling(squares: np.ndarray, weights: np.ndarray, size: float) -> float:
-    """Bring the mean of squared error over variance to 1, as far as it is known."""
-    mean = np.average(squares, weights=weights)
-    standard_error = np.sqrt(
-        (np.average((squares - mean) ** 2, weights=weights) + 2) / size
-    )
-    if mean < 1:
-        return min(1, mean + 2 * standard_error)
-    return max(1, mean - standard_error)
+    return np.exp(logs), _tail(shape)
 
 
 def _tail(shape: np.ndarray) -> Tail:

@@ -1,145 +1,195 @@
-"""Turn regressors' outputs into variances that match their real errors."""
+"""Turn regressors' outputs into variances and distributions that match their errors."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 from scipy import stats
 
-from .._maths.conformal import residual_bounds, sorted_scores
+from .._maths.conformal import Interval, allowed_misses, effective_size, sorted_scores
 from .._maths.decomposition import Outputs
-from .._maths.pooling import FullPool
-from .._maths.tails import frozen_distribution
+from .._maths.distribution import Distribution
+from .._maths.polyline import Polyline
+from .._maths.robust import winsorise
+from .._maths.support import Support
 from .._saving import Saved
 from .._types import Frozen, Table
 from .evidence import Evidence, thin
-from .likelihood import fit_variance
-from .noise import NoiseModel
-from .terms import TERMS, add_up, member_terms
+from .recalibration import raw_scores, recalibration
+from .shape import ShapeModel, fit_shape
+from .total import fit_total
+from .variance import TINY_VARIANCE, VarianceModel
 
-_TINY_VARIANCE = 1e-200
 _LEAST_SHARE_WITH_SPREAD = 0.25  # Of the pooled rows, to fit on those alone.
-_ERRATIC_SPREAD = 0.1  # Of the mean's variance. Beyond it, the mean is a noisy input.
+_MOST_ROWS = 50_000  # They pin a 90% interval's coverage to about a thousandth.
+# Raw members may agree exactly and still be wrong. Once conformalized, their variance
+# gets this share of their out-of-bag squared error, and a trace of the target's.
+_FLOOR_OF_ERROR, _FLOOR_OF_TARGET = 0.1, 1e-3
+_MOST_SQUARE, _MOST_SHARE = 6, 0.2  # See _few_members.
+_NORMAL = Polyline(np.array([-1.0, 1.0]), np.array([-1.0, 1.0]))
+
+
+@dataclass(frozen=True)
+class Check(Saved, saved_as="check"):
+    """What held-out rows showed.
+
+    ``factor`` and ``constant`` are those of ``fit_total``, for each target. Only
+    ``conformalize`` keeps its sorted ``scores``.
+    """
+
+    support: Support
+    recalibration: Polyline
+    n_scores: int
+    factor: np.ndarray
+    constant: np.ndarray
+    scores: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
 class RegressionCalibration(Saved, saved_as="regression calibration"):
-    """The variance of a row, as a weighted sum of the terms in ``TERMS``.
+    """A variance, then a shape for each target, then a check on held-out rows.
 
-    For each target, ``coefficients`` holds each term's weight, ``tails`` a skew and
-    a lightness, and ``scores`` the sorted held-out residuals over their std.
+    ``conformalized`` replaces the check and nothing before it, so that its rows and
+    those to come are scored by the same formula. Raw members have no check until then.
     """
 
-    coefficients: dict[str, np.ndarray]
-    noise_model: NoiseModel | None = None
-    posterior_levels: np.ndarray | None = None
-    tails: np.ndarray | None = None
-    scores: list[np.ndarray] | None = None
+    variance: VarianceModel
+    shapes: Sequence[Polyline | ShapeModel]
+    support: Support
+    floor: np.ndarray | float
+    seed: int
+    check: Check | None = None
 
     @classmethod
-    def textbook(cls, n_targets: int) -> Self:
-        used = ("stated noise", "spread")
-        return cls({name: np.full(n_targets, float(name in used)) for name in TERMS})
+    def raw(cls, evidence: Evidence, pooled: np.ndarray) -> Self:
+        targets, n_targets = evidence.data.targets, pooled.shape[1]
+        floor = _FLOOR_OF_TARGET * winsorise(
+            (targets - np.median(targets, 0)) ** 2
+        ).mean(0)
+        if len(pooled):
+            floor += _FLOOR_OF_ERROR * winsorise((evidence.targets - pooled) ** 2).mean(
+                0
+            )
+        variance, support = (
+            VarianceModel.textbook(n_targets),
+            Support.unbounded(n_targets),
+        )
+        return cls(variance, [_NORMAL] * n_targets, support, floor, evidence.seed)
 
     @classmethod
     def fit(cls, evidence: Evidence) -> Self:
-        spread_cap, levels = evidence.spread_cap, evidence.posterior_levels
+        support = evidence.data.support or Support.read(evidence.targets)
         has_spread = evidence.pool.counts >= 2
-        if has_spread.mean() >= _LEAST_SHARE_WITH_SPREAD:
-            evidence = evidence.select(has_spread)
-        else:
+        if has_spread.mean() < _LEAST_SHARE_WITH_SPREAD:
             # The spread cannot be checked, and the noise already holds it once.
-            spread_cap = min(1, spread_cap)
-        pool, weights, groups = evidence.pool, evidence.weights, evidence.groups
-        mean, terms = member_terms(pool, evidence.values, evidence.variances, levels)
-        residuals, n_members = evidence.targets - mean, len(evidence.values)
-        spread = terms["spread"] / (1 - 1 / n_members)
-        noise_model, shape = None, terms["constant"]
-        if NoiseModel.can_learn_from(evidence):
-            noise_model = NoiseModel(
-                spread.mean() < _ERRATIC_SPREAD * mean.var(axis=0).mean()
+            evidence = replace(evidence, spread_cap=min(1, evidence.spread_cap))
+            has_spread[:] = True
+        rows = np.flatnonzero(has_spread)
+        evidence = evidence.select(rows[thin(len(rows), _MOST_ROWS)])
+        variance, tails, columns = VarianceModel.fit(evidence)
+        shapes: list[Polyline | ShapeModel] = []
+        scores, totals, weights, groups = [], [], evidence.weights, evidence.groups
+        for target, tail in enumerate(tails):
+            y, mean, total, spread, extra = (
+                c[:, target] for c in (evidence.targets, *columns)
             )
-            sizes = noise_model.fit_predict(evidence, mean, np.abs(residuals))
-            shape = terms["learned noise"] = sizes**2
-        offsets = _monte_carlo_variance(spread, shape, pool.counts[:, None], n_members)
+            size = effective_size(np.abs(y - mean), weights, groups)
+            std = np.sqrt(total)
+            totals.append(fit_total((y - mean) ** 2, total + extra, weights, size))
+            shape, to_score = fit_shape(
+                evidence, y, mean, std, tail.polyline(), support[target]
+            )
+            if shape is to_score:  # A shape model may lean on X, not on the members.
+                std = std * _few_members(evidence, (y - mean) / std, spread / total)
+            raw = raw_scores(y, mean, std, to_score, support[target], evidence.seed)
+            shapes.append(shape)
+            scores.append(sorted_scores(raw, weights, groups))
+        lines = Polyline.stack([*map(recalibration, scores)])
+        check = Check(support, lines, min(map(len, scores)), *np.transpose(totals))
+        return cls(variance, shapes, support, 0.0, evidence.seed, check)
 
-        coefficients, tails, scores = [], [], []
-        for target, (errors, offset) in enumerate(
-            zip(residuals.T, offsets.T, strict=True)
-        ):
-            unit = np.average(errors**2, weights=weights) + _TINY_VARIANCE
-            own = {name: values[:, target] for name, values in terms.items()}
-            # A noise term's coefficient counts in shares of the squared error.
-            units = {name: unit / (values.mean() or 1) for name, values in own.items()}
-            units |= {"spread": spread_cap, "posterior": 1}
-            scaled = np.transpose([own[name] * (units[name] / unit) for name in TERMS])
-            jitter = _jitter(errors, evidence.targets[:, target], np.sqrt(unit))
-            fitted, tail = fit_variance(
-                errors / np.sqrt(unit), jitter, scaled, offset / unit, weights, groups
-            )
-            coefficients.append(fitted * [units[name] for name in TERMS])
-            tails.append(tail)
-            std = np.sqrt(unit * (scaled @ fitted) + offset)
-            scores.append(sorted_scores(errors / std, weights, groups))
-        named = dict(zip(TERMS, np.transpose(coefficients), strict=True))
-        return cls(named, noise_model, levels, np.array(tails), scores)
+    def conformalized(self, y: np.ndarray, parts: list[np.ndarray]) -> Self:
+        """Check on new rows, given their targets and their ``distribution_parts``."""
+        support, (mean, std, *lines) = self.support.including(y), parts
+        shape = Polyline(*lines) if lines else self._shared_shape()
+        scores = np.sort(raw_scores(y, mean, std, shape, support, self.seed), axis=0).T
+        pairs = zip(((y - mean) ** 2).T, (std**2).T, strict=True)
+        totals = np.transpose(
+            [fit_total(*pair, np.ones(len(y)), np.inf) for pair in pairs]
+        )
+        to_normal = Polyline.stack([*map(recalibration, scores)])
+        check = Check(support, to_normal, len(y), totals[0], totals[1], scores)
+        return replace(self, check=check)
+
+    @property
+    def spread_scale(self) -> np.ndarray:
+        factor = 1.0 if self.check is None else self.check.factor
+        return self.variance.coefficients["spread"] * factor
 
     def decompose(self, X: Table, outputs: Outputs) -> list[np.ndarray]:
         """Return the mean, the aleatoric variance and the epistemic one."""
-        mean, terms = member_terms(FullPool(), *outputs, self.posterior_levels)
-        if self.noise_model is not None:
-            terms["learned noise"] = self.noise_model.predict(X, mean) ** 2
-        return [mean, *add_up(terms, self.coefficients)]
+        mean, aleatoric, epistemic = self.variance.decompose(X, outputs)
+        if self.check is None:
+            return [mean, aleatoric, epistemic]
+        aleatoric += self.floor + self.check.constant
+        return [mean, aleatoric * self.check.factor, epistemic * self.check.factor]
 
-    def distribution(self, mean: np.ndarray, total: np.ndarray) -> Frozen:
-        total = np.maximum(total, _TINY_VARIANCE)
-        if self.tails is None:
-            return stats.norm(mean, np.sqrt(total))
-        return frozen_distribution(self.tails, mean, total)
+    def distribution_parts(self, X: Table, outputs: Outputs) -> list[np.ndarray]:
+        """Return means and standard deviations, then any knots that differ by row."""
+        mean, aleatoric, epistemic = self.variance.decompose(X, outputs)
+        std = np.sqrt(aleatoric + epistemic + self.floor + TINY_VARIANCE)
+        if not any(isinstance(shape, ShapeModel) for shape in self.shapes):
+            return [mean, std]
+        lines = [
+            shape.predict(X, mean[:, target], std[:, target])
+            if isinstance(shape, ShapeModel)
+            else Polyline(*(np.tile(knots, (len(mean), 1)) for knots in shape))
+            for target, shape in enumerate(self.shapes)
+        ]
+        return [mean, std, *Polyline.stack(lines)]
 
-    def bounds(self, coverage: float) -> np.ndarray:
-        """Return each target's interval in standard deviations, as ``(2, target)``."""
-        if self.scores is None:
+    def distribution(self, parts: list[np.ndarray], is_flat: bool) -> Frozen:
+        """Assemble ``distribution_parts``. A flat y has no axis for the target."""
+        (mean, std, *lines), check = parts, self.check
+        target = 0 if is_flat else slice(None)
+        if check is None:
+            variance = np.maximum(std**2 - self.floor, TINY_VARIANCE)
+            return stats.norm(mean[:, target], np.sqrt(variance[:, target]))
+        shape = Polyline(*lines) if lines else self._shared_shape()
+        return Distribution(
+            mean[:, target],
+            std[:, target],
+            shape.of_target(target),
+            check.recalibration.of_target(target),
+            check.support[target],
+            None if check.scores is None else check.scores[target],
+        )
+
+    def require_coverage(self, coverage: float) -> None:
+        if self.check is None:
             raise ValueError(
                 "With calibration=None, intervals need held-out rows: call "
                 'conformalize(X, y) first, or fit with calibration="oob".'
             )
-        return np.transpose(
-            [residual_bounds(scores, coverage) for scores in self.scores]
+        allowed_misses(self.check.n_scores, coverage)
+
+    def interval(self, X: Table, outputs: Outputs, coverage: float) -> Interval:
+        parts = self.distribution_parts(X, outputs)
+        return Interval(
+            *self.distribution(parts, len(self.shapes) == 1).interval(coverage)
         )
 
-    def conformalized(self, residuals: np.ndarray, total: np.ndarray) -> Self:
-        """Rescale to these held-out rows, and take the quantiles from them alone."""
-        # Where raw members agree exactly, no factor could make room for an error.
-        missing = 0.1 * (total == 0).any(axis=0) * np.mean(residuals**2, axis=0)
-        z = residuals / np.sqrt(np.maximum(total + missing, _TINY_VARIANCE))
-        factor = np.mean(z**2, axis=0)
-        factor[factor == 0] = 1
-        scores = list(np.sort(z / np.sqrt(factor), axis=0).T)
-        coefficients = {name: c * factor for name, c in self.coefficients.items()}
-        coefficients["constant"] += missing * factor
-        return replace(self, coefficients=coefficients, scores=scores)
+    def _shared_shape(self) -> Polyline:
+        return Polyline.stack([s for s in self.shapes if isinstance(s, Polyline)])
 
 
-def _monte_carlo_variance(
-    spread: np.ndarray, shape: np.ndarray, counts: np.ndarray, n_members: int
-) -> np.ndarray:
-    """Estimate how much noisier the mean of a few members is than that of all.
+def _few_members(evidence: Evidence, z: np.ndarray, spread: np.ndarray) -> float:
+    """Return how much larger the errors of a few members are than those of all.
 
-    The spread of so few is erratic, so it is shrunk towards what is usual for the
-    row's noise, which counts as two more members.
+    Each row's part in it is capped, and so is the result: were it wholly wrong, a 90%
+    interval would still cover 86%.
     """
-    usual = shape * (spread / shape).mean(axis=0)
-    shrunk = ((counts - 1) * spread + 2 * usual) / (counts + 1)
-    return shrunk * (1 / counts - 1 / n_members)
-
-
-def _jitter(errors: np.ndarray, targets: np.ndarray, error_size: float) -> np.ndarray:
-    """Draw rounding noise, in units of the error's size.
-
-    Exact hits on a discrete target would otherwise earn a spike of density.
-    """
-    gaps = np.diff(np.unique(targets[thin(len(targets), 10_000)]))
-    step = min(1, np.median(gaps) / error_size) if len(gaps) else 1
-    widths = np.where(np.abs(errors) < 1e-6 * error_size, 1, step)
-    return widths * np.random.default_rng(0).uniform(-0.5, 0.5, len(errors))
+    extra = spread * (1 / evidence.pool.counts - 1 / len(evidence.values))
+    extra, squares = np.minimum([extra, z**2], _MOST_SQUARE) @ evidence.weights
+    return (1 - min(_MOST_SHARE, extra / (squares or 1))) ** -0.5

@@ -10,7 +10,9 @@ from .._saving import Saved
 from .columns import Column, Kind, as_numbers, factorize, kind_of
 
 _GAP = np.inf  # The code of a missing value, which no category has.
-_MOST_LEVELS = 200
+_FEW_LEVELS, _MOST_LEVELS = 20, 200
+# In rows. Where the usual level is thin, all but the common ones only fit noise.
+_THIN_LEVEL, _COMMON_LEVEL = 3, 10
 _MOST_RAMPS = 1000
 _MOST_RAMP_CELLS = 250_000_000  # A gigabyte.
 _RAMPS_PER_NUMBER = 12, 32
@@ -129,9 +131,10 @@ class TableEncoder(Saved, saved_as="encoder"):
         """Number the common values. The rare ones share the gap's flag."""
         codes, values = factorize(column, self.strict)
         counts = np.bincount(codes[codes >= 0], minlength=len(values))
-        many = len(values) > max(20, len(codes) / 2)
-        common = np.flatnonzero(counts >= (5 if many else 1))
-        if many and self.strict and counts[common].sum() < counts.sum() / 10:
+        many = len(values) > max(_FEW_LEVELS, counts.sum() / _THIN_LEVEL)
+        common = np.flatnonzero(counts >= (_COMMON_LEVEL if many else 1))
+        is_unique = many and len(values) > len(codes) / 2
+        if is_unique and self.strict and counts[common].sum() < counts.sum() / 10:
             warnings.warn(
                 f"Column {column.name!r} has a different text in most rows, such as "
                 f"{values[0]!r}, so it is ignored as an identifier. If it holds "

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from copy import deepcopy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +11,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.utils import check_array, column_or_1d
 
+from .._maths.support import Support
 from .._saving import Saved
 from .._types import FitParameters, Table
 from .rows import as_indexable, count_rows, fingerprint, take_rows
@@ -36,28 +37,41 @@ class TrainingSet:
     parameters: FitParameters
     targets: np.ndarray = field(default_factory=lambda: np.empty((0, 0)))
     classes: np.ndarray | None = None
+    support: Support | None = None
 
     @classmethod
     def read(cls, X: Table, y: Table, parameters: FitParameters) -> Self:
         if y is None:
             raise ValueError("fit requires y to be passed, but the target y is None.")
         X, y = as_indexable(X), as_indexable(y, "y")
-        n_rows, kept = count_rows(X), None
+        n_rows = count_rows(X)
         for name, values in {"y": y, "groups": parameters.get("groups")}.items():
             if values is not None:
                 check_length(values, name, n_rows)
-        if (weights := parameters.pop("sample_weight", None)) is not None:
+        weights = parameters.pop("sample_weight", None)
+        data = cls(X, y, None, None, None, parameters)
+        if weights is not None:
             weights = read_weights(weights, n_rows)
-            if not weights.all():
-                rows = np.flatnonzero(kept := weights > 0)
-                X, y, parameters = cls(X, y, None, None, None, parameters).cut(rows)
-                weights = weights[rows]
-            # Rounding keeps the weights' scale from moving penalties and tree splits.
-            weights = (weights / weights.mean()).astype(np.float32).astype(np.float64)
-            if weights.min() == weights.max():
-                weights = None
-        groups = _read_groups(parameters.pop("groups", None))
-        return cls(X, y, weights, groups, kept, parameters)
+            data = replace(data, weights=weights).only(weights > 0)
+        return replace(data, groups=_read_groups(data.parameters.pop("groups", None)))
+
+    def only(self, keep: np.ndarray) -> Self:
+        """Keep the marked rows, with weights that average 1."""
+        data, weights = self, self.weights_or_ones[keep]
+        if not keep.all():
+            X, y, parameters = self.cut(rows := np.flatnonzero(keep))
+            kept = np.ones(len(self), bool) if self.kept is None else self.kept.copy()
+            kept[kept] = keep
+            groups = None if self.groups is None else _read_groups(self.groups[rows])
+            data = type(self)(X, y, None, groups, kept, parameters)
+        # Rounding keeps the weights' scale from moving penalties and tree splits.
+        weights = (weights / weights.mean()).astype(np.float32).astype(np.float64)
+        return replace(data, weights=weights if np.ptp(weights) else None)
+
+    @property
+    def users_rows(self) -> np.ndarray:
+        """Each row's position among those that ``fit`` was given."""
+        return np.arange(len(self)) if self.kept is None else np.flatnonzero(self.kept)
 
     def __len__(self) -> int:
         return count_rows(self.X)

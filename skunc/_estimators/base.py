@@ -15,6 +15,8 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from .._committees.routing import member_parameters
 from .._data import checks
 from .._data.bags import BagPlan
+from .._data.repeats import SeenRows, find_copies, pair_keys, row_keys
+from .._data.rows import as_indexable
 from .._data.training_set import TrainingSet
 from .._engine.chunks import map_chunks
 from .._engine.process import limit_threads
@@ -25,6 +27,7 @@ from .._saving import Saved
 from .._types import Estimator, Table
 
 _MOST_MEMBERS = 10_000
+_LEAST_HELD_OUT_ROWS = 4
 _INSTANCE = checks.Rule(
     lambda value: (
         not isinstance(value, type)
@@ -73,15 +76,13 @@ class BaseUncertainty(Saved, BaseEstimator):
         ):
             checks.record_columns(self, data.X)
             data, response = self._read_target(data, template)
+            data = self._note_repeats(data)
+            # Rows that calibrate, but that an earlier Pipeline step may have seen.
+            self.n_unchecked_rows_ = len(data) if self.calibration else 0
             data = replace(data, parameters=member_parameters(self, template, data))
             self.committee_ = self._fit_committee(template, data, response, workers)
             with limit_threads(1):
                 evidence = self.committee_.evidence(data, self.n_jobs)
-                if self.calibration and not len(evidence.pool.rows):
-                    raise ValueError(
-                        f"The bags leave none of the {len(data)} rows out of bag. Use "
-                        "more rows or a lower max_samples, or set calibration=None."
-                    )
                 self._calibrate(evidence)
         return self
 
@@ -142,6 +143,34 @@ class BaseUncertainty(Saved, BaseEstimator):
                 f"{base!r} takes a precomputed kernel or distances, whose columns do "
                 "not fit a bag of rows. Give it the features and a kernel or metric."
             )
+
+    def _note_repeats(self, data: TrainingSet) -> TrainingSet:
+        """Remember the rows for ``conformalize``, and keep copies in one group."""
+        rows, targets = row_keys(data.X), row_keys(data.targets)
+        if (
+            self._groups_copies(data)
+            and (groups := find_copies(rows, targets)) is not None
+        ):
+            data = replace(data, groups=groups)
+        self.seen_rows_: SeenRows | None = SeenRows.of(
+            pair_keys(rows, targets), data.groups
+        )
+        return data
+
+    def _groups_copies(self, data: TrainingSet) -> bool:
+        return data.groups is None and self.calibration is not None
+
+    def _accept_held_out(self, X: Table, targets: np.ndarray) -> None:
+        if len(targets) < _LEAST_HELD_OUT_ROWS:
+            raise ValueError(
+                f"conformalize needs at least {_LEAST_HELD_OUT_ROWS} rows, and 9 for a "
+                f"coverage of 0.9; got {len(targets)}. Hold out more, ideally hundreds."
+            )
+        if self.seen_rows_ is not None:
+            self.seen_rows_.refuse(
+                pair_keys(row_keys(as_indexable(X)), row_keys(targets))
+            )
+        self.n_unchecked_rows_ = 0
 
     def _in_chunks(
         self,

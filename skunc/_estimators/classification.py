@@ -112,6 +112,7 @@ class UncertainClassifier(ClassifierMixin, BaseUncertainty):
         probabilities = self.predict_proba(X)
         check_length(y, "y", len(probabilities))
         labels = find_labels(read_labels(y), self.classes_)
+        self._accept_held_out(X, labels)
         self.set_calibration_: SetCalibration | None = SetCalibration.fit(
             probabilities, self._stated_columns(), labels, np.ones(len(labels)), None
         )
@@ -163,10 +164,11 @@ class UncertainClassifier(ClassifierMixin, BaseUncertainty):
     def _calibrate(self, evidence: Evidence) -> None:
         self.calibration_: ProbabilityCalibration | None = None
         self.set_calibration_ = None
-        if self.calibration is None:
-            pooled = evidence.pool.mean(evidence.values)
-        else:
-            self.calibration_, pooled = ProbabilityCalibration.fit(evidence)
+        pooled = evidence.pool.mean(evidence.values)
+        if self.calibration is not None:
+            self.calibration_ = ProbabilityCalibration.unchecked(pooled.shape[1])
+            if len(pooled):
+                self.calibration_, pooled = ProbabilityCalibration.fit(evidence, pooled)
             rows = evidence.targets, evidence.weights, evidence.groups
             self.set_calibration_ = SetCalibration.fit(
                 pooled, self._stated_columns(), *rows

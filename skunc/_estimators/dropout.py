@@ -10,31 +10,16 @@ from .._data.training_set import TrainingSet
 from .._engine.dropout import Dropout
 from .._engine.stack import Layers
 from .._engine.workers import Workers
-from .._types import Estimator, Seed
+from .._types import Bounds, Estimator, Seed
 from .base import plan_bags
 from .classification import UncertainClassifier
 from .regression import UncertainRegressor
 
 
 class MCDropoutMixin:
-    """The parameters and attributes of a dropout committee."""
+    """Fits and shows a dropout committee."""
 
     committee_: DropoutCommittee
-
-    def __init__(
-        self,
-        estimator: Estimator = None,
-        *,
-        n_estimators: int = 50,
-        dropout: float = 0.1,
-        max_samples: float | str = "auto",
-        reset_params: bool = True,
-        calibration: str | None = "oob",
-        n_jobs: int | None = None,
-        random_state: Seed = None,
-        verbose: int = 0,
-    ) -> None:
-        checks.store_parameters(locals())
 
     @property
     def estimator_(self) -> Estimator:
@@ -92,6 +77,8 @@ class MCDropoutRegressor(
         Seeds the network, the masks and the rows left out.
     verbose : int, default=0
         Whether to show a progress bar.
+    support : "auto" or (low, high), default="auto"
+        The values that y can take, as for :class:`EnsembleRegressor`.
 
     Attributes
     ----------
@@ -115,14 +102,30 @@ class MCDropoutRegressor(
     (50, 442)
     """
 
+    def __init__(
+        self,
+        estimator: Estimator = None,
+        *,
+        n_estimators: int = 50,
+        dropout: float = 0.1,
+        max_samples: float | str = "auto",
+        reset_params: bool = True,
+        calibration: str | None = "oob",
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+        verbose: int = 0,
+        support: Bounds = "auto",
+    ) -> None:
+        checks.store_parameters(locals())
+
 
 class MCDropoutClassifier(
     MCDropoutMixin, UncertainClassifier, saved_as="MCDropoutClassifier"
 ):
     """Calibrated class probabilities and their uncertainty from one network.
 
-    It has the parameters and attributes of :class:`MCDropoutRegressor`, for a
-    classifying network. Its methods, ``class_order``, ``classes_``, ``class_order_``
+    It has the parameters and attributes of :class:`MCDropoutRegressor`, but for
+    ``support``. Its methods, ``class_order``, ``classes_``, ``class_order_``
     and ``oob_decision_function_`` are those of :class:`EnsembleClassifier`.
 
     Examples

@@ -10,32 +10,16 @@ from .._committees.responses import Response
 from .._data import checks
 from .._data.training_set import Fingerprint, TrainingSet
 from .._engine.workers import Workers
-from .._types import Estimator, Seed
+from .._types import Bounds, Estimator, Seed
 from .base import plan_bags
 from .classification import UncertainClassifier
 from .regression import UncertainRegressor
 
 
 class EnsembleMixin:
-    """The parameters and attributes of a bagged committee."""
+    """Fits and shows a bagged committee."""
 
     committee_: BaggedCommittee
-
-    def __init__(
-        self,
-        estimator: Estimator = None,
-        *,
-        n_estimators: int = 10,
-        max_samples: float | str = "auto",
-        bootstrap: bool = False,
-        reset_params: bool = True,
-        calibration: str | None = "oob",
-        warm_start: bool = False,
-        n_jobs: int | None = None,
-        random_state: Seed = None,
-        verbose: int = 0,
-    ) -> None:
-        checks.store_parameters(locals())
 
     @property
     def estimators_(self) -> list[Estimator]:
@@ -48,6 +32,13 @@ class EnsembleMixin:
         check_is_fitted(self)
         bags, kept = [bag.seen for bag in self.committee_.bags], self.committee_.kept
         return bags if kept is None else [np.flatnonzero(kept)[bag] for bag in bags]
+
+    def _groups_copies(self: Estimator, data: TrainingSet) -> bool:
+        if self.warm_start and hasattr(
+            self, "committee_"
+        ):  # The bags stay as they are.
+            return data.groups is None and self.committee_.plan.n_units < len(data)
+        return data.groups is None and self.calibration is not None
 
     def _fit_committee(
         self: Estimator,
@@ -112,6 +103,10 @@ class EnsembleRegressor(
         Seeds the bags, the members and the calibration.
     verbose : int, default=0
         Whether to show a progress bar.
+    support : "auto" or (low, high), default="auto"
+        The values that y can take. ``"auto"`` reads them from y: see :ref:`support`.
+        A pair states the bounds, with None for an open end. ``(None, None)`` is any
+        real number, even if y holds only whole ones.
 
     Attributes
     ----------
@@ -136,6 +131,23 @@ class EnsembleRegressor(
     (3, 0)
     """
 
+    def __init__(
+        self,
+        estimator: Estimator = None,
+        *,
+        n_estimators: int = 10,
+        max_samples: float | str = "auto",
+        bootstrap: bool = False,
+        reset_params: bool = True,
+        calibration: str | None = "oob",
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+        verbose: int = 0,
+        support: Bounds = "auto",
+    ) -> None:
+        checks.store_parameters(locals())
+
 
 class EnsembleClassifier(
     EnsembleMixin, UncertainClassifier, saved_as="EnsembleClassifier"
@@ -143,7 +155,7 @@ class EnsembleClassifier(
     """An ensemble of any classifier, with calibrated, decomposed uncertainty.
 
     It takes the parameters of :class:`EnsembleRegressor`, with
-    :class:`NeuralClassifier` as the default base, and one more.
+    :class:`NeuralClassifier` as the default base, and ``class_order`` for ``support``.
 
     Parameters
     ----------

@@ -1,6 +1,9 @@
 """The prediction methods of the regressors."""
 
+import warnings
 from dataclasses import replace
+from functools import partial
+from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,12 +15,25 @@ from sklearn.utils.validation import check_is_fitted
 from .._calibration.evidence import Evidence
 from .._calibration.regression import RegressionCalibration
 from .._committees.responses import Means
+from .._data import checks
+from .._data.outliers import wild_rows
 from .._data.training_set import TrainingSet, check_length, read_targets
 from .._maths.conformal import Interval
 from .._maths.decomposition import Uncertainty, from_parts
+from .._maths.support import Support
 from .._networks.neural import NeuralRegressor
 from .._types import Estimator, Frozen, Table
 from .base import BaseUncertainty
+
+_BOUNDS = checks.Rule(
+    lambda pair: (
+        isinstance(pair, tuple | list)
+        and len(pair) == 2
+        and all(end is None or (isinstance(end, Real) and end == end) for end in pair)
+        and (None in pair or pair[0] < pair[1])
+    ),
+    "a pair (low, high) of numbers or None, with low < high",
+)
 
 
 class UncertainRegressor(RegressorMixin, BaseUncertainty):
@@ -61,16 +77,16 @@ class UncertainRegressor(RegressorMixin, BaseUncertainty):
         return self._mean_and_uncertainty(X)[1]
 
     def predict_dist(self, X: Table) -> Frozen:
-        """Return a frozen scipy distribution of a new observation at each row.
+        """Return the :class:`Distribution` of a new observation at each row.
 
-        It has the predicted mean and the total variance. It is Johnson's SU with a
-        fitted skew and tail, or normal with ``calibration=None``.
+        With ``calibration=None`` it is scipy's normal, until ``conformalize``.
         """
-        mean, uncertainty = self._mean_and_uncertainty(X)
-        return self.calibration_.distribution(mean, uncertainty.total)
+        check_is_fitted(self)
+        parts = self._in_chunks(self.calibration_.distribution_parts, X, True)
+        return self.calibration_.distribution(parts, is_flat=not self.target_shape_)
 
     def predict_interval(self, X: Table, coverage: float = 0.9) -> Interval:
-        """Return an interval for a new observation at each row.
+        """Return the central interval of ``predict_dist``. Its ends belong to it.
 
         Parameters
         ----------
@@ -86,12 +102,13 @@ class UncertainRegressor(RegressorMixin, BaseUncertainty):
             ``(lower, upper)``, each shaped like ``predict(X)``.
         """
         check_is_fitted(self)
-        below, above = self.calibration_.bounds(coverage)
-        mean, std = self.predict(X, return_std=True)
-        return Interval(mean + below * std, mean + above * std)
+        self.calibration_.require_coverage(coverage)
+        interval = partial(self.calibration_.interval, coverage=coverage)
+        ends = self._in_chunks(interval, X, True)
+        return Interval(*(end.reshape(len(end), *self.target_shape_) for end in ends))
 
     def conformalize(self, X: Table, y: ArrayLike) -> Self:
-        """Rescale the variances, and take the intervals' quantiles from new rows.
+        """Recalibrate distributions and variances on new rows, in place of any before.
 
         Parameters
         ----------
@@ -100,21 +117,29 @@ class UncertainRegressor(RegressorMixin, BaseUncertainty):
         y : array-like of shape (n_rows[, n_targets])
             Their targets.
         """
-        mean, uncertainty = self._mean_and_uncertainty(X)
-        check_length(y, "y", len(mean))
-        targets = read_targets(y)
-        if targets.size != mean.size:
-            raise ValueError(f"y must have shape {mean.shape}; got {targets.shape}.")
+        check_is_fitted(self)
+        parts = self._in_chunks(self.calibration_.distribution_parts, X, True)
+        check_length(y, "y", len(mean := parts[0]))
+        if (targets := read_targets(y)).size != mean.size:
+            shape = self._shaped(mean).shape
+            raise ValueError(f"y must have shape {shape}; got {targets.shape}.")
+        self._stated_bounds(targets := targets.reshape(mean.shape))
+        self._accept_held_out(X, targets)
         self.calibration_: RegressionCalibration = self.calibration_.conformalized(
-            (targets.reshape(mean.shape) - mean).reshape(len(mean), -1),
-            uncertainty.total.reshape(len(mean), -1),
+            targets, parts
         )
         return self
 
     @property
+    def support_(self) -> tuple:
+        """The lowest and the highest value of each target, infinite at an open end."""
+        support = (self.calibration_.check or self.calibration_).support
+        return tuple(self._shaped(end)[()] for end in (support.low, support.high))
+
+    @property
     def epistemic_scale_(self) -> float | np.ndarray:
         """The factor from the members' variance to epistemic, for each target."""
-        return self.calibration_.coefficients["spread"].reshape(self.target_shape_)[()]
+        return self._shaped(self.calibration_.spread_scale)[()]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -123,14 +148,13 @@ class UncertainRegressor(RegressorMixin, BaseUncertainty):
         return tags
 
     def _mean_and_uncertainty(self, X: Table) -> tuple[np.ndarray, Uncertainty]:
-        parts = self._in_chunks(
-            lambda *chunk: self.calibration_.decompose(*chunk), X, True
-        )
+        check_is_fitted(self)
+        parts = self._in_chunks(self.calibration_.decompose, X, True)
         mean, aleatoric, epistemic = map(self._shaped, parts)
         return mean, from_parts(aleatoric, epistemic)
 
     def _shaped(self, values: np.ndarray) -> np.ndarray:
-        return values.reshape(*values.shape[:-1], *self.target_shape_)
+        return values.reshape((*values.shape[:-1], *self.target_shape_))
 
     def _read_target(
         self, data: TrainingSet, _: Estimator
@@ -138,12 +162,44 @@ class UncertainRegressor(RegressorMixin, BaseUncertainty):
         targets = read_targets(data.y)
         self.target_shape_ = targets.shape[1:]
         targets = targets.reshape(len(targets), -1)
-        return replace(data, targets=targets), Means(targets.shape[1])
+        stated = self._stated_bounds(targets)
+        if self.calibration is not None:
+            # A stated bound says that even a far value is possible.
+            is_open = np.isinf(np.where(targets > np.median(targets), *stated[::-1]))
+            if (is_wild := wild_rows(targets) & is_open).any():
+                keep = ~is_wild.any(axis=1)
+                warnings.warn(
+                    f"y is {targets[is_wild][0]:g} in row {data.users_rows[~keep][0]}, "
+                    "over 100 times as far out as the ordinary values. "
+                    f"{np.sum(~keep)} such row(s) are left out as errors. Correct "
+                    "them, or if they are real, state a support that holds them.",
+                    stacklevel=3,
+                )
+                data, targets = data.only(keep), targets[keep]
+        support = Support.read(targets, None if self.support == "auto" else stated)
+        return replace(data, targets=targets, support=support), Means(targets.shape[1])
+
+    def _stated_bounds(self, targets: np.ndarray) -> tuple[float, float]:
+        """Check ``support``, also against the targets, and spell its open ends."""
+        checks.require(self, support=checks.one_of("auto") | _BOUNDS)
+        low, high = (None, None) if isinstance(self.support, str) else self.support
+        low, high = -np.inf if low is None else low, np.inf if high is None else high
+        if (outside := (targets < low) | (targets > high)).any():
+            raise ValueError(
+                f"y holds {targets[outside][0]:g}, outside support={self.support}. "
+                "Correct the value, or widen the support."
+            )
+        return low, high
 
     def _calibrate(self, evidence: Evidence) -> None:
         pooled = evidence.pool.mean(evidence.values)
         self.oob_prediction_ = self._shaped(evidence.for_users_rows(pooled))
         if self.calibration is None:
-            self.calibration_ = RegressionCalibration.textbook(pooled.shape[1])
-        else:
+            self.calibration_ = RegressionCalibration.raw(evidence, pooled)
+        elif len(pooled):
             self.calibration_ = RegressionCalibration.fit(evidence)
+        else:
+            raise ValueError(
+                f"The bags leave none of the {len(evidence.data)} rows out of bag. Use "
+                "more rows or a lower max_samples, or set calibration=None."
+            )

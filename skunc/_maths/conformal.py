@@ -4,6 +4,7 @@ from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 
 class Interval(NamedTuple):
@@ -70,15 +71,21 @@ def allowed_misses(n_scores: int, coverage: float, rows: str = "rows") -> int:
     return min(misses, n_scores)
 
 
-def residual_bounds(residuals: np.ndarray, coverage: float) -> tuple[float, float]:
-    """Bound a new signed residual, given sorted held-out ones."""
-    misses = allowed_misses(len(residuals), coverage)
-    if misses == 1:
-        # One miss cannot be shared between two tails.
-        largest = max(-residuals[0], residuals[-1])
-        return -largest, largest
-    below = misses // 2
-    return residuals[below - 1], residuals[below - misses]
+def residual_bounds(residuals: np.ndarray, coverage: ArrayLike) -> np.ndarray:
+    """Bound a new signed residual, given ``([target,] row)`` sorted held-out ones.
+
+    The bounds are NaN where the coverage is out of reach.
+    """
+    n = residuals.shape[-1]
+    misses = np.minimum(((n + 1) * (1 - np.asarray(coverage)) + 1e-9).astype(int), n)
+    start = np.arange(0, residuals.size, n).reshape(residuals.shape[:-1])
+    lower = residuals.take(start + np.maximum(misses // 2, 1) - 1)
+    upper = residuals.take(start + n - np.maximum(misses - misses // 2, 1))
+    # One miss cannot be shared between two tails.
+    largest = np.where(misses == 1, np.maximum(-lower, upper), np.nan)
+    return np.array(
+        [np.where(misses > 1, lower, -largest), np.where(misses > 1, upper, largest)]
+    )
 
 
 def lowest_plausible(scores: np.ndarray, coverage: float, rows: str = "rows") -> float:

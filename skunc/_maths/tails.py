@@ -8,16 +8,18 @@ variance, and it tends to the normal as ``lightness`` grows.
 from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
 
-from .._types import Frozen
+from .polyline import Polyline
+
+_SCORES = np.array([0.4, 0.75, 1.1, 1.5, 2, 2.5, 3, 3.6, 4.5, 6, 9])
+_SCORES = np.concatenate([-_SCORES[::-1], [0], _SCORES])
 
 
 class Tail(NamedTuple):
     skew: float
     lightness: float
 
-    def _moments(self) -> tuple[float, float]:
+    def moments(self) -> tuple[float, float]:
         """Mean and standard deviation before standardising."""
         excess = np.expm1(self.lightness**-2)
         ratio = self.skew / self.lightness
@@ -26,7 +28,7 @@ class Tail(NamedTuple):
 
     def negative_log_density(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return ``-log p(z)``, up to a constant, and its slope in ``z``."""
-        mean, std = self._moments()
+        mean, std = self.moments()
         x = z * std + mean
         square = 1 + x * x
         root = np.sqrt(square)
@@ -34,12 +36,8 @@ class Tail(NamedTuple):
         loss = (np.log(square) + normal**2) / 2 - np.log(self.lightness * std)
         return loss, std * (x / square + normal * self.lightness / root)
 
-
-def frozen_distribution(
-    tails: np.ndarray, mean: np.ndarray, variance: np.ndarray
-) -> Frozen:
-    """Give every row its mean and variance, and every target its tail."""
-    per_target = np.array([(*tail, *Tail(*tail)._moments()) for tail in tails]).T
-    skew, lightness, raw_mean, raw_std = per_target.reshape(4, *mean.shape[1:])
-    scale = np.sqrt(variance) / raw_std
-    return stats.johnsonsu(skew, lightness, loc=mean - raw_mean * scale, scale=scale)
+    def polyline(self) -> Polyline:
+        """Approximate the map from a value to its normal score."""
+        mean, std = self.moments()
+        values = np.sinh((_SCORES - self.skew) / self.lightness)
+        return Polyline((values - mean) / std, _SCORES)

@@ -193,7 +193,7 @@ def fit_networks(
         checks.record_columns(first, data.X)
         encoder = TableEncoder(first._ramp_budget)
         cells = encoder.fit_read(read_columns(data.X))
-        objective = first._objective.fit(data.y)
+        objective = first._objective.fit(data)
         for network in networks:
             network._start(data.X, encoder, objective)
     task = first._plan(first.encoder_.expand(cells, True, np.float32), data)

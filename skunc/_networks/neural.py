@@ -136,7 +136,9 @@ class NeuralRegressor(RegressorMixin, BaseNetwork, saved_as="NeuralRegressor"):
         noise = (
             np.exp(np.clip(logs, ranges[:, :1], ranges[:, 1:])) + target.least_variance
         )
-        return Outputs(means * target.scale + target.mean, noise * target.scale**2)
+        means = means * target.scale + target.mean
+        means = np.clip(means, target.support.low, target.support.high)
+        return Outputs(means, noise * target.scale**2)
 
 
 class NeuralClassifier(ClassifierMixin, BaseNetwork, saved_as="NeuralClassifier"):

@@ -2,22 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple, Protocol, Self
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._data.labels import encode_labels, find_labels
-from .._data.training_set import read_targets
+from .._data.training_set import TrainingSet, read_targets
 from .._engine import losses
 from .._maths.pooling import Pool
+from .._maths.support import Support
 from .._saving import Saved
 
 Members = Sequence[np.ndarray]
 
-# Student's t with 4 degrees of freedom, so that outliers do not pick the checkpoint.
-_T_FREEDOM, _T_MEDIAN_SQUARE = 4, 0.55
-_VARIANCE_FLOOR = 0.05  # In median squared errors: exact hits earn no more than this.
+_MOST_MEAN_GAIN = 2
 _GAINS = (1.0, 0.7, 0.5, 0.35)  # On the logits. Training only makes them too large.
 _PSEUDO_COUNT = 0.2  # In rows: keeps one confident miss from deciding.
 
@@ -26,12 +25,13 @@ class Validation(NamedTuple):
     """Each pooled row's loss, after outputs become ``outputs * gain + shift``."""
 
     losses: np.ndarray
-    gain: float = 1.0
+    gain: np.ndarray | float = 1.0
     shift: np.ndarray | float = 0.0
 
 
 class Objective(Protocol):
-    outputs_per_target: ClassVar[int]
+    @property
+    def n_outputs(self) -> int: ...
 
     def loss(self, outputs: np.ndarray, targets: np.ndarray, /) -> losses.Loss:
         """The training loss, as in the engine."""
@@ -52,36 +52,52 @@ class MeanAndVariance(Saved, saved_as="mean and variance"):
     shape: tuple[int, ...]
     mean: np.ndarray
     scale: np.ndarray
+    support: Support
     least_variance: float = losses.LEAST_VARIANCE
 
-    outputs_per_target: ClassVar = 2
     loss = staticmethod(losses.mean_and_variance_loss)
 
     @classmethod
-    def fit(cls, y: ArrayLike) -> Self:
-        targets = read_targets(y)
+    def fit(cls, data: TrainingSet) -> Self:
+        targets = read_targets(data.y)
         columns = targets.reshape(len(targets), -1)
-        return cls(targets.shape[1:], columns.mean(axis=0), columns.std(axis=0))
+        support = data.support or Support.read(columns)
+        return cls(
+            targets.shape[1:], columns.mean(axis=0), columns.std(axis=0), support
+        )
+
+    @property
+    def n_outputs(self) -> int:
+        return 2 * len(self.mean)
 
     def encode(self, y: ArrayLike) -> np.ndarray:
-        targets = read_targets(y).reshape(-1, len(self.mean))
-        return (targets - self.mean) / np.where(self.scale, self.scale, 1)
+        return self._standardise(read_targets(y).reshape(-1, len(self.mean)))
 
     def validate(
         self, pool: Pool, outputs: Members, targets: np.ndarray, weights: np.ndarray
     ) -> Validation:
+        # By squared error, since a robust loss prefers the mode of a skewed target.
         means, logs = zip(*(np.hsplit(member, 2) for member in outputs), strict=True)
+        bounds = self._standardise(np.array([self.support.low, self.support.high]))
+        means = tuple(np.clip(member, *bounds) for member in means)
         mean = pool.mean(means)
         squares = (targets - mean) ** 2
-        total = pool.mean([*map(losses.variance_from, logs)]) + pool.variance(
-            means, mean
+        error = np.average(squares, 0, weights) + 1e-12
+        noise = pool.mean([losses.variance_from(member) for member in logs])
+        ratio = np.average(squares / (noise + pool.variance(means, mean)), 0, weights)
+        # Training gives noisy rows less weight, and those tend to be the large ones.
+        # Stretching the means from the smallest target restores their average.
+        least = targets.min(axis=0)
+        wanted, found = (weights @ (values - least) for values in (targets, mean))
+        gain = np.minimum(wanted / np.maximum(found, 1e-12), _MOST_MEAN_GAIN)
+        return Validation(
+            (squares / error + np.log(error)).sum(axis=1),  # Targets count alike.
+            np.concatenate([gain, np.ones(len(gain))]),
+            np.concatenate([least * (1 - gain), np.log(ratio + 1e-12)]),
         )
-        shape = total + _VARIANCE_FLOOR * np.median(squares, axis=0)
-        scale = shape * (np.median(squares / shape, axis=0) / _T_MEDIAN_SQUARE + 1e-12)
-        misfit = (_T_FREEDOM + 1) * np.log1p(squares / scale / _T_FREEDOM)
-        ratio = np.average(squares / total, axis=0, weights=weights)
-        shift = np.concatenate([np.zeros(len(ratio)), np.log(ratio + 1e-12)])
-        return Validation((np.log(scale) + misfit).sum(axis=1) / 2, shift=shift)
+
+    def _standardise(self, targets: np.ndarray) -> np.ndarray:
+        return (targets - self.mean) / np.where(self.scale, self.scale, 1)
 
 
 @dataclass(frozen=True)
@@ -90,12 +106,15 @@ class Classes(Saved, saved_as="classes"):
 
     classes: np.ndarray
 
-    outputs_per_target: ClassVar = 1
     loss = staticmethod(losses.log_loss)
 
     @classmethod
-    def fit(cls, y: ArrayLike) -> Self:
-        return cls(encode_labels(y)[0])
+    def fit(cls, data: TrainingSet) -> Self:
+        return cls(encode_labels(data.y)[0])
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.classes)
 
     def encode(self, y: ArrayLike) -> np.ndarray:
         return find_labels(y, self.classes)[:, None] == np.arange(len(self.classes))
@@ -111,10 +130,12 @@ class Classes(Saved, saved_as="classes"):
         return min(map(at, _GAINS), key=lambda validation: weights @ validation.losses)
 
 
+@dataclass(frozen=True)
 class Sizes:
     """The logarithm of a non-negative size's mean."""
 
-    outputs_per_target: ClassVar = 1
+    n_outputs: int
+
     loss = staticmethod(losses.size_loss)
 
     def validate(

@@ -114,7 +114,7 @@ def _stop_together(task: Task, histories: Sequence[History]) -> list[Trained]:
     trained = []
     for history in histories:
         layers = history.checkpoints[best]
-        layers[-1] *= validation.gain
+        layers[-1] *= np.reshape(validation.gain, (-1, 1))
         layers[-1][:, -1] += validation.shift
         outputs = history.outputs[best] * validation.gain + validation.shift
         trained.append(Trained(history, layers, outputs))

@@ -63,8 +63,7 @@ class Task:
 
     def widths(self, recipe: Recipe) -> list[int]:
         n_inputs = self.inputs.shape[1] - 1 if recipe.ramps else self.n_plain
-        n_outputs = self.targets.shape[1] * self.objective.outputs_per_target
-        return [n_inputs, *self.hidden, n_outputs]
+        return [n_inputs, *self.hidden, self.objective.n_outputs]
 
     def group_size(self, recipe: Recipe) -> int:
         return members_in_cache(self.widths(recipe), self.batch_size, itemsize=4)

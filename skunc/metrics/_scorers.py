@@ -8,7 +8,7 @@ from sklearn.base import is_classifier
 from sklearn.metrics import log_loss
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from .._access import predict_dist, predict_interval
+from .._access import reach
 from .._types import Estimator, Table
 from ._scores import crps, interval_score, negative_log_likelihood
 
@@ -47,15 +47,19 @@ def _nll(model: Estimator, X: Table, y: Table, weights: Table) -> float:
     if is_classifier(model):
         probabilities = model.predict_proba(X)
         return log_loss(y, probabilities, labels=model.classes_, sample_weight=weights)
-    return negative_log_likelihood(y, predict_dist(model, X), sample_weight=weights)
+    return negative_log_likelihood(
+        y, reach("predict_dist", model, X), sample_weight=weights
+    )
 
 
 def _crps(model: Estimator, X: Table, y: Table, weights: Table) -> float:
-    return crps(y, predict_dist(model, X), sample_weight=weights)
+    return crps(y, reach("predict_dist", model, X), sample_weight=weights)
 
 
 def _interval(model: Estimator, X: Table, y: Table, weights: Table) -> float:
-    return interval_score(y, *predict_interval(model, X), sample_weight=weights)
+    return interval_score(
+        y, *reach("predict_interval", model, X), sample_weight=weights
+    )
 
 
 nll_scorer = _Scorer("nll_scorer", _nll)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import is_classifier
 
-from .._access import predict_interval, predict_uncertainty
+from .._access import measure_option, reach
 from .._types import Axes, Ends, Estimator, Table
 from ..metrics import interval_coverage, risk_coverage_curve
 from ._display import Display
@@ -63,7 +63,7 @@ class IntervalCalibrationDisplay(Display):
         ax : matplotlib Axes, default=None
             Where to draw.
         """
-        intervals = {c: predict_interval(estimator, X, c) for c in coverages}
+        intervals = {c: reach("predict_interval", estimator, X, c) for c in coverages}
         return cls.from_predictions(
             y, intervals, sample_weight=sample_weight, name=name, ax=ax
         )
@@ -133,7 +133,7 @@ class RiskCoverageDisplay(Display):
         return cls.from_predictions(
             y,
             estimator.predict(X),
-            predict_uncertainty(estimator, X, measure).total,
+            reach("predict_uncertainty", estimator, X, *measure_option(measure)).total,
             loss="zero_one" if is_classifier(estimator) else "squared_error",
             sample_weight=sample_weight,
             name=name,

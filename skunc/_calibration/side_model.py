@@ -1,0 +1,143 @@
+"""Small networks that learn, beside the members, how errors vary from row to row."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from .._data.bags import BagPlan
+from .._data.columns import Column, read_columns
+from .._data.encoder import TableEncoder
+from .._data.rows import count_rows, take_rows
+from .._engine.chunks import map_chunks
+from .._engine.stack import Stack
+from .._engine.workers import Workers
+from .._networks.objectives import Objective
+from .._networks.selection import train_with_recipe
+from .._networks.training import MOST_VALIDATION_ROWS, Recipe, Run, Task
+from .._saving import Saved
+from .._types import Table
+from .evidence import Evidence, thin
+
+_N_FOLDS = 3
+_N_UNITS, _BATCH_SIZE = 16, 128
+_LEAST_ROWS = 30
+# Standardised, a rare value would be a lever that a few rows set for all its like.
+_NUMBER_LIMIT, _FLAG_LIMIT = 3, 1
+_MOST_COLUMNS = 1000
+_SPARSE_COLUMNS = 100
+# The lasso's pull follows sqrt(log(columns) / rows), the largest slope that chance
+# gives. The offset leaves some pull on a lone column, and the cap some signal.
+_COLUMN_OFFSET, _MOST_SPARSITY = 0.3, 0.5
+
+
+class Effort(NamedTuple):
+    """How to train. ``lasso`` multiplies the pull that chance alone would call for."""
+
+    n_steps: int
+    learning_rate: float
+    lasso: float
+    most_rows: int = MOST_VALIDATION_ROWS
+
+
+class SideModel(Saved, saved_as="side model"):
+    """A few tiny networks on the engine, each of which leaves one fold out.
+
+    They read ``X`` where it is a table, and if asked a summary of the members' outputs,
+    such as their mean. For text or images, the summary is all there is.
+    """
+
+    def __init__(self, reads_summary: bool) -> None:
+        self._reads_summary, self._activation = reads_summary, "relu"
+
+    @staticmethod
+    def can_learn_from(evidence: Evidence) -> bool:
+        groups = evidence.groups
+        has_folds = groups is None or len(np.unique(groups)) >= _N_FOLDS
+        return has_folds and len(evidence.weights) >= _LEAST_ROWS
+
+    def fit_predict(
+        self,
+        evidence: Evidence,
+        summary: np.ndarray,
+        targets: np.ndarray,
+        objective: Objective,
+        effort: Effort,
+    ) -> np.ndarray:
+        """Learn the pooled rows' targets, and return their outputs, cross-fitted."""
+        X, rows, groups = evidence.data.X, evidence.pool.rows, evidence.groups
+        sample = thin(len(rows), effort.most_rows)
+        table = take_rows(X, rows[sample])
+        self._choose_columns(table)
+        self._encoder = TableEncoder(ramp_budget=1, strict=False)
+        cells = self._encoder.fit_read(self._columns(table, summary[sample]))
+        self._cell_range = np.fmin.reduce(cells), np.fmax.reduce(cells)
+        inputs = self._encoder.expand(cells, ramps=True, dtype=np.float32)
+        is_end = (inputs == inputs.min(axis=0)) | (inputs == inputs.max(axis=0))
+        limits = np.where(is_end.all(axis=0), _FLAG_LIMIT, _NUMBER_LIMIT)
+        self._input_limit = limits.astype(np.float32)
+        task = Task(
+            inputs=inputs.clip(-self._input_limit, self._input_limit),
+            n_plain=self._encoder.n_plain,
+            targets=targets[sample].astype(np.float32),
+            weights=evidence.weights[sample].astype(np.float32),
+            objective=objective,
+            hidden=(_N_UNITS,),
+            activation=self._activation,
+            learning_rate=effort.learning_rate,
+            batch_size=min(_BATCH_SIZE, len(sample)),
+            steps_per_epoch=effort.n_steps,
+            n_epochs=1,
+        )
+        if groups is not None:
+            groups = np.unique(groups[sample], return_inverse=True)[1]
+        folds = BagPlan.of(len(sample), groups, 1 - 1 / _N_FOLDS, False, evidence.seed)
+        runs = [Run(folds.seed + n, folds.draw(n, groups)) for n in range(_N_FOLDS)]
+        chance = np.sqrt(np.log(max(task.n_plain, 1) + _COLUMN_OFFSET) / len(sample))
+        sparsity = min(effort.lasso * float(chance), _MOST_SPARSITY)
+        trained = train_with_recipe(
+            task, Recipe("side", True, sparsity), runs, Workers()
+        )
+        self._networks = [network.layers for network in trained]
+        outputs = np.zeros((len(rows), objective.n_outputs))
+        for network in trained:
+            outputs[sample[network.history.validation_rows]] = network.outputs
+        self._output_range = outputs[sample].min(axis=0), outputs[sample].max(axis=0)
+        if len(rest := np.delete(np.arange(len(rows)), sample)):
+            (outputs[rest],) = map_chunks(
+                lambda part: [self.predict(take_rows(X, rows[part]), summary[part])],
+                rest,
+            )
+        return outputs
+
+    def predict(self, X: Table, summary: np.ndarray) -> np.ndarray:
+        # Nothing is known of the errors beyond the data, so they stay as at the edge.
+        cells = self._encoder.read(self._columns(X, summary)).clip(*self._cell_range)
+        inputs = self._encoder.expand(cells, ramps=True, dtype=np.float64)
+        np.clip(inputs, -self._input_limit, self._input_limit, out=inputs)
+        outputs = Stack(self._networks, self._activation, np.float64).predict(inputs)
+        return outputs.mean(axis=0).T.clip(*self._output_range)
+
+    def _choose_columns(self, X: Table) -> None:
+        self._fullest = None
+        if sparse.issparse(X):
+            filled = np.bincount(X.indices, minlength=X.shape[1])
+            self._fullest = np.argsort(-filled, kind="stable")[:_SPARSE_COLUMNS]
+        if isinstance(X, list | tuple):
+            # Rows of unequal length stay one-dimensional.
+            X = np.array(X, dtype=object)
+        shape = getattr(X, "shape", ())
+        if isinstance(X, Mapping) and all(np.ndim(v) == 1 for v in X.values()):
+            shape = (count_rows(X), len(X))
+        self._is_table = len(shape) > 1 and np.prod(shape[1:]) <= _MOST_COLUMNS
+
+    def _columns(self, X: Table, summary: np.ndarray) -> list[Column]:
+        table = []
+        if self._fullest is not None:
+            table = read_columns(sparse.csr_array(X)[:, self._fullest])
+        elif self._is_table:
+            table = read_columns(X)
+        return (
+            table + read_columns(summary) if self._reads_summary or not table else table
+        )

@@ -1,0 +1,114 @@
+"""Recognise rows that are copies: within the training rows, and among later ones."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+import joblib
+import numpy as np
+import pandas as pd
+from pandas.util import hash_array
+from scipy import sparse, stats
+
+from .._saving import Saved
+from .._types import Table
+from .rows import count_rows, is_frame, named_columns
+
+_CELLS_PER_BLOCK = 2**20
+_LEAST_REPEATED_SHARE = 0.01  # Fewer copies than this cannot narrow an interval.
+_LEAST_GROUPS = 30  # A row that makes up more than one such part is a common case.
+_COPIES_AGREE = 0.7  # Beyond chance, as Cohen's kappa. Real repeats agree less.
+_MOST_KEYS = 10_000
+_FALSE_ALARMS = 1e-6
+
+
+def row_keys(X: Table) -> np.ndarray:
+    """Hash each row, alike in any container."""
+    if sparse.issparse(X):
+        return row_keys(X @ np.sqrt(np.arange(2, X.shape[1] + 2)))
+    if is_frame(X) or isinstance(X, Mapping):
+        keys = [row_keys(column) for _, column in named_columns(X)]
+        return _combine(np.reshape(keys, (-1, count_rows(X))).T.astype(np.uint64))
+    cells = np.asarray(X, object if isinstance(X, list | tuple) else None)
+    cells = cells.reshape(len(cells), -1)
+    blocks = np.array_split(cells, 1 + cells.size // _CELLS_PER_BLOCK)
+    return np.concatenate([_combine(_hash(b.ravel()).reshape(b.shape)) for b in blocks])
+
+
+def _hash(cells: np.ndarray) -> np.ndarray:
+    if cells.dtype.kind in "biuf":
+        return hash_array(cells + np.float64(0))  # Also turns -0.0 into 0.0.
+    try:
+        codes, distinct = pd.factorize(cells, use_na_sentinel=False)
+    except TypeError:  # The cells hold lists or the like.
+        return _hash(np.array([*map(joblib.hash, cells)], object))
+    return hash_array(np.array([*map(str, distinct)], object), categorize=False)[codes]
+
+
+def _combine(keys: np.ndarray) -> np.ndarray:
+    # The first multiplier is 1, so that a column's keys are those of its cells.
+    return keys @ (hash_array(np.arange(keys.shape[1], dtype=np.uint64)) | np.uint64(1))
+
+
+def find_copies(rows: np.ndarray, targets: np.ndarray) -> np.ndarray | None:
+    """Return a group for each row, given its key and its target's, if rows are copies.
+
+    A copy in the bag makes an out-of-bag row too easy. Rows whose features recur for
+    real, as with a few categories, are told apart by targets that often differ.
+    """
+    codes, distinct = pd.factorize(rows)
+    if len(distinct) > len(rows) * (1 - _LEAST_REPEATED_SHARE):
+        return None
+    sizes = np.bincount(codes)
+    is_repeated = (sizes > 1) & (sizes <= max(3, len(rows) / _LEAST_GROUPS))
+    same = pd.factorize(pair_keys(rows, targets))[0]
+    agreeing = np.bincount(codes, np.bincount(same)[same] - 1)[is_repeated]
+    pairs = (sizes * (sizes - 1))[is_repeated]
+    chance = np.sum((np.bincount(pd.factorize(targets)[0]) / len(rows)) ** 2)
+    if not len(pairs) or np.mean(agreeing / pairs) - chance <= _COPIES_AGREE * (
+        1 - chance
+    ):
+        return None
+    return pd.factorize(np.where(is_repeated[codes], codes, -1 - np.arange(len(rows))))[
+        0
+    ]
+
+
+def pair_keys(rows: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    return hash_array(rows) + targets
+
+
+@dataclass(frozen=True)
+class SeenRows(Saved, saved_as="seen rows"):
+    """The lowest hashes of the training rows with their targets, as a sample of them.
+
+    ``repeat_share`` is how often a new row should equal a training row all the same.
+    """
+
+    keys: np.ndarray
+    is_whole: bool
+    repeat_share: float
+
+    @classmethod
+    def of(cls, keys: np.ndarray, groups: np.ndarray | None) -> Self:
+        if groups is not None:  # A repeat within a group says nothing about new rows.
+            keys = keys[
+                ~pd.Series(pair_keys(keys, groups.astype(np.uint64))).duplicated()
+            ]
+        distinct, counts = np.unique(keys, return_counts=True)
+        share = (counts[counts > 1].sum() + 1) / (len(keys) + 2)
+        return cls(distinct[:_MOST_KEYS].copy(), len(distinct) <= _MOST_KEYS, share)
+
+    def refuse(self, keys: np.ndarray) -> None:
+        if not self.is_whole:
+            keys = keys[keys <= self.keys[-1]]
+        n_seen = np.isin(keys, self.keys).sum()
+        # The training rows' own share of repeats is only an estimate, so it is doubled.
+        usual = min(2 * self.repeat_share, (1 + self.repeat_share) / 2)
+        usual = max(usual, _LEAST_REPEATED_SHARE)
+        if stats.binom.sf(n_seen - 1, len(keys), usual) < _FALSE_ALARMS:
+            raise ValueError(
+                f"fit saw about {n_seen / len(keys):.0%} of these rows, so intervals "
+                "or sets from them would be too narrow. Conformalize on rows that "
+                "were held out, or leave it out: fit calibrates by itself."
+            )
