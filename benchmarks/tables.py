@@ -1,10 +1,14 @@
 """The benchmark tables and their splits."""
 
+import warnings
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.impute import SimpleImputer
+from sklearn.preprocessing import OneHotEncoder
 
 SYNTHETIC = ["rules", "rules_skewed", "rules_mixed"]
 
@@ -44,6 +48,27 @@ def find_tables(folder: Path) -> list[Table]:
         paths = sorted(folder.glob(f"{suite}/*.csv"))
         tables += [Table(suite, path.stem, path) for path in paths]
     return tables + [Table("synthetic", name, None) for name in SYNTHETIC]
+
+
+def as_numbers(X: pd.DataFrame, X_test: pd.DataFrame, **one_hot) -> tuple:
+    """Impute and one-hot encode, for the models that cannot read a raw table."""
+    encoder = make_column_transformer(
+        (
+            SimpleImputer(strategy="median", add_indicator=True),
+            make_column_selector(dtype_include="number"),
+        ),
+        remainder=OneHotEncoder(
+            handle_unknown="ignore", sparse_output=False, **one_hot
+        ),
+    )
+    with warnings.catch_warnings(action="ignore"):
+        X, X_test = (frame.rename(columns=str) for frame in (X, X_test))
+        return encoder.fit_transform(X), encoder.transform(X_test)
+
+
+def show(title: str, frame: pd.DataFrame) -> None:
+    text = frame.to_string(float_format="{:.4g}".format, na_rep="")
+    print(f"\n{title}\n{text}", flush=True)
 
 
 def _read_uci(path: Path, split: int) -> tuple:
