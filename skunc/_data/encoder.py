@@ -131,7 +131,7 @@ class TableEncoder(Saved, saved_as="encoder"):
         """Number the common values. The rare ones share the gap's flag."""
         codes, values = factorize(column, self.strict)
         counts = np.bincount(codes[codes >= 0], minlength=len(values))
-        many = len(values) > max(_FEW_LEVELS, counts.sum() / _THIN_LEVEL)
+        many = len(values) > _FEW_LEVELS and np.median(counts) < _THIN_LEVEL
         common = np.flatnonzero(counts >= (_COMMON_LEVEL if many else 1))
         is_unique = many and len(values) > len(codes) / 2
         if is_unique and self.strict and counts[common].sum() < counts.sum() / 10:
