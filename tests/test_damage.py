@@ -186,6 +186,14 @@ def test_conformalize_refuses_too_few_rows_and_those_that_fit_saw(
             model.conformalize(X[:3] + 1, target[:3])
 
 
+def test_conformalize_takes_a_random_split_of_a_table_with_copies(random):
+    X, y = rows(random, 1500)
+    order = random.permutation(np.r_[:1500, :400])
+    model = fit(Ridge(), X[order[:1400]], y[order[:1400]])
+    model.conformalize(X[order[1400:]], y[order[1400:]])
+    assert coverage(model, *rows(random, 3000)) > 0.86
+
+
 SELECT = SelectKBest(f_regression, k=30)
 
 

@@ -25,7 +25,7 @@ _FALSE_ALARMS = 1e-6
 def row_keys(X: Table) -> np.ndarray:
     """Hash each row, alike in any container."""
     if sparse.issparse(X):
-        return row_keys(X @ np.sqrt(np.arange(2, X.shape[1] + 2)))
+        return row_keys(X @ (_multipliers(X.shape[1]) / 2**64 + 1))
     if is_frame(X) or isinstance(X, Mapping):
         keys = [row_keys(column) for _, column in named_columns(X)]
         return _combine(np.reshape(keys, (-1, count_rows(X))).T.astype(np.uint64))
@@ -46,8 +46,12 @@ def _hash(cells: np.ndarray) -> np.ndarray:
 
 
 def _combine(keys: np.ndarray) -> np.ndarray:
-    # The first multiplier is 1, so that a column's keys are those of its cells.
-    return keys @ (hash_array(np.arange(keys.shape[1], dtype=np.uint64)) | np.uint64(1))
+    return keys @ _multipliers(keys.shape[1])
+
+
+def _multipliers(count: int) -> np.ndarray:
+    # The first is 1, so that a column's keys are those of its cells.
+    return hash_array(np.arange(count, dtype=np.uint64)) | np.uint64(1)
 
 
 def find_copies(rows: np.ndarray, targets: np.ndarray) -> np.ndarray | None:
@@ -65,13 +69,11 @@ def find_copies(rows: np.ndarray, targets: np.ndarray) -> np.ndarray | None:
     agreeing = np.bincount(codes, np.bincount(same)[same] - 1)[is_repeated]
     pairs = (sizes * (sizes - 1))[is_repeated]
     chance = np.sum((np.bincount(pd.factorize(targets)[0]) / len(rows)) ** 2)
-    if not len(pairs) or np.mean(agreeing / pairs) - chance <= _COPIES_AGREE * (
-        1 - chance
-    ):
+    needed = chance + _COPIES_AGREE * (1 - chance)
+    if not len(pairs) or np.mean(agreeing / pairs) <= needed:
         return None
-    return pd.factorize(np.where(is_repeated[codes], codes, -1 - np.arange(len(rows))))[
-        0
-    ]
+    codes = np.where(is_repeated[codes], codes, -1 - np.arange(len(rows)))
+    return pd.factorize(codes)[0]
 
 
 def pair_keys(rows: np.ndarray, targets: np.ndarray) -> np.ndarray:
@@ -90,11 +92,7 @@ class SeenRows(Saved, saved_as="seen rows"):
     repeat_share: float
 
     @classmethod
-    def of(cls, keys: np.ndarray, groups: np.ndarray | None) -> Self:
-        if groups is not None:  # A repeat within a group says nothing about new rows.
-            keys = keys[
-                ~pd.Series(pair_keys(keys, groups.astype(np.uint64))).duplicated()
-            ]
+    def of(cls, keys: np.ndarray) -> Self:
         distinct, counts = np.unique(keys, return_counts=True)
         share = (counts[counts > 1].sum() + 1) / (len(keys) + 2)
         return cls(distinct[:_MOST_KEYS].copy(), len(distinct) <= _MOST_KEYS, share)

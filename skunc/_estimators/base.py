@@ -147,14 +147,9 @@ class BaseUncertainty(Saved, BaseEstimator):
     def _note_repeats(self, data: TrainingSet) -> TrainingSet:
         """Remember the rows for ``conformalize``, and keep copies in one group."""
         rows, targets = row_keys(data.X), row_keys(data.targets)
-        if (
-            self._groups_copies(data)
-            and (groups := find_copies(rows, targets)) is not None
-        ):
-            data = replace(data, groups=groups)
-        self.seen_rows_: SeenRows | None = SeenRows.of(
-            pair_keys(rows, targets), data.groups
-        )
+        self.seen_rows_: SeenRows | None = SeenRows.of(pair_keys(rows, targets))
+        if self._groups_copies(data):
+            return replace(data, groups=find_copies(rows, targets))
         return data
 
     def _groups_copies(self, data: TrainingSet) -> bool:

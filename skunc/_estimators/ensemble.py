@@ -34,9 +34,7 @@ class EnsembleMixin:
         return bags if kept is None else [np.flatnonzero(kept)[bag] for bag in bags]
 
     def _groups_copies(self: Estimator, data: TrainingSet) -> bool:
-        if self.warm_start and hasattr(
-            self, "committee_"
-        ):  # The bags stay as they are.
+        if self.warm_start and hasattr(self, "committee_"):  # Bags stay as they are.
             return data.groups is None and self.committee_.plan.n_units < len(data)
         return data.groups is None and self.calibration is not None
 
