@@ -115,3 +115,14 @@ def test_errors(frame, linear, monkeypatch):
         patch.setitem(sys.modules, "matplotlib", None)
         with pytest.raises(ImportError, match="pip install"):
             plot.DecompositionDisplay.from_estimator(model, frame)
+
+
+def test_calibration_of_a_distribution_with_point_masses(random):
+    X = random.normal(size=(4000, 1))
+    y = random.poisson(np.exp(X[:, 0]))
+    model = skunc.EnsembleRegressor(Ridge(), random_state=0).fit(X[:2000], y[:2000])
+    dist = model.predict_dist(X[2000:])
+    display = plot.IntervalCalibrationDisplay.from_predictions(y[2000:], dist)
+    assert_allclose(*display.line_.get_data(), atol=0.04)
+    band = plot.PredictionBandDisplay.from_estimator(model, X, y)
+    assert all((np.array(ends) % 1 == 0).all() for ends in band.intervals.values())

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 from sklearn.base import is_classifier
 
 from .._access import measure_option, reach
-from .._types import Axes, Ends, Estimator, Table
-from ..metrics import interval_coverage, risk_coverage_curve
+from .._types import Axes, Ends, Estimator, Frozen, Table
+from ..metrics import coverage_curve, interval_coverage, risk_coverage_curve
 from ._display import Display
 
 _COVERAGES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
@@ -18,7 +18,8 @@ _COVERAGES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
 class IntervalCalibrationDisplay(Display):
     """The observed coverage of intervals against the coverage that they claim.
 
-    Points below the diagonal are overconfident. Create it with
+    Points below the diagonal are overconfident. Intervals that end on a point mass, as
+    for counts, rightly lie above it. Create it with
     :meth:`from_estimator` or :meth:`from_predictions`.
 
     Attributes
@@ -72,13 +73,20 @@ class IntervalCalibrationDisplay(Display):
     def from_predictions(
         cls,
         y_true: ArrayLike,
-        intervals: Mapping[float, Ends],
+        intervals: Mapping[float, Ends] | Frozen,
         *,
         sample_weight: ArrayLike | None = None,
         name: str | None = None,
         ax: Axes = None,
     ) -> Self:
-        """Check ``intervals``, a dict with ``(lower, upper)`` for each coverage."""
+        """Check ``intervals``, a dict with ``(lower, upper)`` for each coverage.
+
+        Given a distribution instead, plot :func:`skunc.metrics.coverage_curve`, on
+        which a true model lies on the diagonal even if it has point masses.
+        """
+        if not isinstance(intervals, Mapping):
+            curve = coverage_curve(y_true, intervals, sample_weight=sample_weight)
+            return cls(*curve, name).plot(ax)
         claimed = sorted(intervals)
         observed = [
             interval_coverage(y_true, *intervals[level], sample_weight=sample_weight)
