@@ -15,11 +15,13 @@ from .._types import Table
 from .rows import count_rows, is_frame, named_columns
 
 _CELLS_PER_BLOCK = 2**20
-_LEAST_REPEATED_SHARE = 0.01  # Fewer copies than this cannot narrow an interval.
+# Real tables often have fewer repeated rows than this, and then so do the rows to come.
+# If they do not, a 90% interval still covers about 86%.
+_LEAST_REPEATED_SHARE = 1 / 3
 _LEAST_GROUPS = 30  # A row that makes up more than one such part is a common case.
 _COPIES_AGREE = 0.7  # Beyond chance, as Cohen's kappa. Real repeats agree less.
 _MOST_KEYS = 10_000
-_FALSE_ALARMS = 1e-6
+_HARMLESS_SEEN_SHARE, _FALSE_ALARMS = 0.01, 1e-6
 
 
 def row_keys(X: Table) -> np.ndarray:
@@ -60,17 +62,15 @@ def find_copies(rows: np.ndarray, targets: np.ndarray) -> np.ndarray | None:
     A copy in the bag makes an out-of-bag row too easy. Rows whose features recur for
     real, as with a few categories, are told apart by targets that often differ.
     """
-    codes, distinct = pd.factorize(rows)
-    if len(distinct) > len(rows) * (1 - _LEAST_REPEATED_SHARE):
-        return None
-    sizes = np.bincount(codes)
+    sizes = np.bincount(codes := pd.factorize(rows)[0])
     is_repeated = (sizes > 1) & (sizes <= max(3, len(rows) / _LEAST_GROUPS))
+    if sizes[is_repeated].sum() < _LEAST_REPEATED_SHARE * len(rows):
+        return None
     same = pd.factorize(pair_keys(rows, targets))[0]
     agreeing = np.bincount(codes, np.bincount(same)[same] - 1)[is_repeated]
     pairs = (sizes * (sizes - 1))[is_repeated]
     chance = np.sum((np.bincount(pd.factorize(targets)[0]) / len(rows)) ** 2)
-    needed = chance + _COPIES_AGREE * (1 - chance)
-    if not len(pairs) or np.mean(agreeing / pairs) <= needed:
+    if np.mean(agreeing / pairs) <= chance + _COPIES_AGREE * (1 - chance):
         return None
     codes = np.where(is_repeated[codes], codes, -1 - np.arange(len(rows)))
     return pd.factorize(codes)[0]
@@ -103,7 +103,7 @@ class SeenRows(Saved, saved_as="seen rows"):
         n_seen = np.isin(keys, self.keys).sum()
         # The training rows' own share of repeats is only an estimate, so it is doubled.
         usual = min(2 * self.repeat_share, (1 + self.repeat_share) / 2)
-        usual = max(usual, _LEAST_REPEATED_SHARE)
+        usual = max(usual, _HARMLESS_SEEN_SHARE)
         if stats.binom.sf(n_seen - 1, len(keys), usual) < _FALSE_ALARMS:
             raise ValueError(
                 f"fit saw about {n_seen / len(keys):.0%} of these rows, so intervals "
