@@ -60,14 +60,12 @@ class ShapeModel(Saved, saved_as="shape model"):
     def predict(self, X: Table, mean: np.ndarray, std: np.ndarray) -> Polyline:
         """Return each row's map from standardised residuals to scores."""
         outputs = self.side_model.predict(X, self.summary(mean, std))
-        centre, spread = self._within_edges(mean, std)
-        z = np.concatenate([self.ranks.x, self.beyond.x])[:, None]
-        z = np.vstack(
-            [self.tail.x[:, None].repeat(len(mean), 1), (z - centre) / spread]
-        )
-        z = np.sort(z, axis=0)
-        z += 1e-9 * (1 + np.abs(z)) * np.arange(len(z))[:, None]  # Parts equal knots.
-        return Polyline(z.T.copy(), self.scores(outputs, mean, std, z).T.copy())
+        centre, spread = self._within_edges(mean, std)[..., None]
+        z = (np.concatenate([self.ranks.x, self.beyond.x]) - centre) / spread
+        z = np.hstack([z, np.broadcast_to(self.tail.x, (len(z), len(self.tail.x)))])
+        z.sort()
+        z += (1 + np.abs(z)) * (1e-9 * np.arange(z.shape[1]))  # Parts equal knots.
+        return Polyline(z, self.scores(outputs, mean, std, z.T).T)
 
     def scores(
         self, outputs: np.ndarray, mean: np.ndarray, std: np.ndarray, z: np.ndarray
@@ -75,11 +73,14 @@ class ShapeModel(Saved, saved_as="shape model"):
         """Score ``([knot,] row)`` residuals, given the side model's outputs."""
         centre, spread = self._within_edges(mean, std)
         weights = np.ascontiguousarray(_weights(outputs[:, 1:])[0].T)
-        scores = self.beyond(centre + spread * z) + outputs[:, 0]
-        for weight, piece in zip(weights, self.pieces(z, mean, std), strict=True):
+        scores = self.beyond(centre + spread * z)
+        shift = outputs[:, 0].copy()
+        pieces = self.pieces(z, mean, std)
+        for weight, (piece, origin) in zip(weights, pieces, strict=True):
             piece *= weight
             scores += piece
-        return scores
+            shift -= weight * origin
+        return scores + shift
 
     def _within_edges(self, mean: np.ndarray, std: np.ndarray) -> np.ndarray:
         low, high = self.edges[..., None]
@@ -91,8 +92,8 @@ class ShapeModel(Saved, saved_as="shape model"):
 
     def pieces(
         self, z: np.ndarray, mean: np.ndarray, std: np.ndarray
-    ) -> Iterator[np.ndarray]:
-        """Yield each piece of both maps. All are zero near the row's mean."""
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield each piece of both maps, and its value near the row's mean."""
         centre, spread = self._within_edges(mean, std)
         for scores, origin, breaks, weight in [
             (self.tail(z), np.zeros(1), _BREAKS, _TAIL_WEIGHT),
@@ -106,8 +107,7 @@ class ShapeModel(Saved, saved_as="shape model"):
             scores, breaks = scores * weight, breaks * weight
             origins = np.clip(origin * weight, breaks[:-1, None], breaks[1:, None])
             for (start, stop), zero in zip(pairwise(breaks), origins, strict=True):
-                piece = np.maximum(scores, start)
-                yield np.subtract(np.minimum(piece, stop, out=piece), zero, out=piece)
+                yield scores.clip(start, stop), zero
 
 
 def fit_shape(
@@ -133,7 +133,10 @@ def fit_shape(
     for end, side in ((low, -1), (high, 1)):
         z = np.clip(end, *far) + side * missing_width
         offset = side * np.where(np.isinf(end), _ENDLESS_SCORE, _LEAST_HALF_SCORE)
-        blocks += [offset, *model.pieces(z, mean, std)]
+        blocks += [
+            offset,
+            *(piece - zero for piece, zero in model.pieces(z, mean, std)),
+        ]
         plain.append(offset + tail(z))
     ends, summary = np.column_stack(blocks), model.summary(mean, std)
     objective = _IntervalLikelihood(ends.shape[1] // 2 + 1)

@@ -26,7 +26,12 @@ class Polyline(Saved, saved_as="polyline"):
         return Polyline(self.y, self.x)
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
-        return self.with_slope(x)[0]
+        if self.x.ndim > 1 or np.ndim(x) < 2 or x.flags.c_contiguous:
+            return self.with_slope(x)[0]
+        # Each row's rising knots lie together here, which interp is quick to follow.
+        y, is_beyond = np.interp(x.T, *self), (self.x[0] > x.T) | (self.x[-1] < x.T)
+        y[is_beyond] = self.with_slope(x.T[is_beyond])[0]
+        return y.T
 
     def with_slope(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         xs, ys, n_knots = self.x.ravel(), self.y.ravel(), self.x.shape[-1]
@@ -52,7 +57,8 @@ class Polyline(Saved, saved_as="polyline"):
         most = max(line.x.shape[-1] for line in lines)
 
         def padded(knots: np.ndarray) -> np.ndarray:
-            missing = most - knots.shape[-1]
+            if not (missing := most - knots.shape[-1]):
+                return knots
             return knots[
                 ..., np.maximum(np.arange(most) - missing, np.arange(most) > 0)
             ]
