@@ -17,7 +17,7 @@ from .._engine.stack import Layers, Stack, members_in_cache, with_ones
 from .._engine.workers import Advance, Workers
 from .._maths.decomposition import Outputs
 from .._members.member import Member, blame
-from .._members.wrappers import innermost, nesting, unwrap
+from .._members.wrappers import innermost, nesting, step_prefix, unwrap
 from .._networks.mlp import MLPRun, batch_size_of, engine_can_fit, train_mlps
 from .._types import Estimator, Table
 from .base import Adapter, as_floats
@@ -91,7 +91,7 @@ def _can_stack(model: Estimator, data: TrainingSet) -> bool:
     if [type(wrapper) for wrapper in wrappers] not in ([], [Pipeline]):
         return False
     # Weights that are routed by request may be meant for earlier steps too.
-    prefix = f"{model.steps[-1][0]}__" if wrappers else ""
+    prefix = step_prefix(model)
     return engine_can_fit(mlp) and set(data.parameters) <= {f"{prefix}sample_weight"}
 
 

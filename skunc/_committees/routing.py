@@ -2,12 +2,11 @@
 
 from sklearn import get_config
 from sklearn.compose import TransformedTargetRegressor
-from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object, process_routing
 
 from .._adapters import adapter_of
 from .._data.training_set import TrainingSet
-from .._members.wrappers import is_search, nesting
+from .._members.wrappers import is_search, nesting, step_prefix
 from .._types import Estimator, FitParameters
 
 
@@ -31,18 +30,14 @@ def member_parameters(
             "split", ["groups"]
         ):
             parameters[prefix + "groups"] = data.groups
-        prefix += _step_prefix(model)
+        prefix += step_prefix(model)
     return parameters
-
-
-def _step_prefix(model: Estimator) -> str:
-    return f"{model.steps[-1][0]}__" if isinstance(model, Pipeline) else ""
 
 
 def _weight_parameter(template: Estimator) -> str:
     """Return the keyword that takes weights to the base with routing off."""
     *wrappers, base = nesting(template)
-    prefix = "".join(map(_step_prefix, wrappers))
+    prefix = "".join(map(step_prefix, wrappers))
     if isinstance(base, TransformedTargetRegressor) and base.regressor is not None:
         return prefix + _weight_parameter(base.regressor)
     if adapter_of(base).takes_weights(base):

@@ -38,6 +38,11 @@ def innermost(model: Estimator) -> Estimator:
     return [*nesting(model)][-1]
 
 
+def step_prefix(model: Estimator) -> str:
+    """Return what takes a fit parameter past ``model`` to the estimator it wraps."""
+    return f"{model.steps[-1][0]}__" if isinstance(model, Pipeline) else ""
+
+
 def parts(value: Estimator) -> list[Estimator]:
     """List every estimator and splitter within ``value``, at any depth."""
     found = []
