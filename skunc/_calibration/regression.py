@@ -112,7 +112,7 @@ class RegressionCalibration(Saved, saved_as="regression calibration"):
     def conformalized(self, y: np.ndarray, parts: list[np.ndarray]) -> Self:
         """Check on new rows, given their targets and their ``distribution_parts``."""
         support, (mean, std, *lines) = self.support.including(y), parts
-        shape = Polyline(*lines) if lines else self._shared_shape()
+        shape = self._shape(lines)
         scores = np.sort(raw_scores(y, mean, std, shape, support, self.seed), axis=0).T
         pairs = zip(((y - mean) ** 2).T, (std**2).T, strict=True)
         totals = np.transpose(
@@ -156,7 +156,7 @@ class RegressionCalibration(Saved, saved_as="regression calibration"):
         if check is None:
             variance = np.maximum(std**2 - self.floor, TINY_VARIANCE)
             return stats.norm(mean[:, target], np.sqrt(variance[:, target]))
-        shape = Polyline(*lines) if lines else self._shared_shape()
+        shape = self._shape(lines)
         return Distribution(
             mean[:, target],
             std[:, target],
@@ -180,7 +180,10 @@ class RegressionCalibration(Saved, saved_as="regression calibration"):
             *self.distribution(parts, len(self.shapes) == 1).interval(coverage)
         )
 
-    def _shared_shape(self) -> Polyline:
+    def _shape(self, lines: list[np.ndarray]) -> Polyline:
+        """Return the rows' own knots if there are any, or else those that all share."""
+        if lines:
+            return Polyline(*lines)
         return Polyline.stack([s for s in self.shapes if isinstance(s, Polyline)])
 
 

@@ -36,7 +36,10 @@ class VarianceModel(Saved, saved_as="variance model"):
 
     @classmethod
     def fit(cls, evidence: Evidence) -> tuple[Self, list[Tail], list[np.ndarray]]:
-        """Also return the targets' tails, and the rows' mean, total and spread."""
+        """Also return the targets' tails, and four columns for the pooled rows.
+
+        They are the mean, the total, the spread and the Monte Carlo variance.
+        """
         pool, levels = evidence.pool, evidence.posterior_levels
         mean, terms = member_terms(pool, evidence.values, evidence.variances, levels)
         residuals, n_members = evidence.targets - mean, len(evidence.values)
