@@ -4,13 +4,16 @@ from . import _migration, metrics, plot  # noqa: F401 (lets older models load)
 from ._access import (
     conformalize,
     predict_dist,
+    predict_familiarity,
     predict_interval,
     predict_members,
     predict_set,
     predict_uncertainty,
+    update,
 )
 from ._estimators.dropout import MCDropoutClassifier, MCDropoutRegressor
 from ._estimators.ensemble import EnsembleClassifier, EnsembleRegressor
+from ._familiarity.oddness import Familiarity
 from ._maths.conformal import Interval
 from ._maths.decomposition import (
     Uncertainty,
@@ -26,6 +29,7 @@ __all__ = [
     "Distribution",
     "EnsembleClassifier",
     "EnsembleRegressor",
+    "Familiarity",
     "Interval",
     "MCDropoutClassifier",
     "MCDropoutRegressor",
@@ -38,8 +42,10 @@ __all__ = [
     "metrics",
     "plot",
     "predict_dist",
+    "predict_familiarity",
     "predict_interval",
     "predict_members",
     "predict_set",
     "predict_uncertainty",
+    "update",
 ]

@@ -5,10 +5,12 @@ from typing import Any
 import numpy as np
 from sklearn.compose import TransformedTargetRegressor
 
+from ._data.rows import is_frame
+from ._familiarity.oddness import Familiarity
 from ._maths.conformal import Interval
 from ._maths.decomposition import Uncertainty
 from ._members.leaks import leaking_step
-from ._members.wrappers import innermost, unwrap
+from ._members.wrappers import innermost, input_names, unwrap
 from ._types import Estimator, Frozen, Table
 
 
@@ -123,4 +125,25 @@ def conformalize(model: Estimator, X: Table, y: Table) -> Estimator:
     new to every step of the model.
     """
     reach("conformalize", model, X, y)
+    return model
+
+
+def predict_familiarity(model: Estimator, X: Table) -> Familiarity:
+    """Return p-values and columns, as :meth:`EnsembleRegressor.predict_familiarity`.
+
+    ``model`` and ``X`` are as for :func:`predict_uncertainty`. The columns are those
+    that reach the ensemble, under the names that earlier steps give them.
+    """
+    p_values, columns = reach("predict_familiarity", model, X)
+    if is_frame(X) and (names := input_names(model)):
+        columns[:] = [names[c] if isinstance(c, int) else c for c in columns]
+    return Familiarity(p_values, columns)
+
+
+def update(model: Estimator, X: Table, y: Table) -> Estimator:
+    """Update the estimator inside ``model`` in place, and return ``model``.
+
+    ``model`` and ``X`` are as for :func:`predict_uncertainty`.
+    """
+    reach("update", model, X, y)
     return model

@@ -7,7 +7,7 @@ from the inside out, so each step here finds its inner parts migrated already.
 import pickle
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import ModuleType, SimpleNamespace
 from typing import Any, Self
 
@@ -19,7 +19,9 @@ from scipy import sparse, stats
 
 from ._adapters import adapter_of
 from ._adapters.skorch import DropInputs
-from ._calibration.regression import RegressionCalibration
+from ._calibration.classification import ProbabilityCalibration
+from ._calibration.regression import Check, RegressionCalibration
+from ._calibration.sets import SetCalibration
 from ._calibration.side_model import SideModel
 from ._calibration.variance import VarianceModel
 from ._committees.bagged import BaggedCommittee
@@ -30,15 +32,16 @@ from ._data.bags import BagPlan
 from ._data.encoder import TableEncoder
 from ._data.rows import is_frame, named_columns
 from ._data.training_set import Fingerprint, TrainingSet
+from ._estimators.base import BaseUncertainty
 from ._estimators.dropout import MCDropoutMixin
 from ._estimators.ensemble import EnsembleMixin
 from ._estimators.regression import UncertainRegressor
 from ._maths.conformal import Interval, allowed_misses, residual_bounds
 from ._maths.decomposition import Outputs
+from ._maths.polyline import Polyline
 from ._maths.support import Support
 from ._maths.tails import Tail
 from ._members.wrappers import innermost
-from ._networks.empty_ranges import EmptyRanges, draw_slopes
 from ._networks.neural import NeuralClassifier, NeuralRegressor
 from ._networks.objectives import Classes, MeanAndVariance
 from ._saving import MIGRATIONS, Saved, State
@@ -54,6 +57,10 @@ def _from_format_1(part: Saved, state: State) -> State:
         case SideModel():
             state |= {"_reads_summary": state.pop("_steady"), "_activation": "relu"}
             state |= {"_output_range": state.pop("_log_range"), "_input_limit": np.inf}
+        case ProbabilityCalibration():
+            state["frequencies"] = state["floor"] / state["floor"].sum()
+        case SetCalibration():
+            state |= {"recent": SetCalibration.recent, "knows_drift": False}
         case NeuralClassifier() if "classes_" in state:
             state["objective_"] = Classes(state.pop("classes_"))
         case NeuralRegressor() if "voids_" in state:
@@ -64,19 +71,36 @@ def _from_format_1(part: Saved, state: State) -> State:
                 shape, mean, scale, Support.unbounded(len(mean)), 1e-7
             )
             state["noise_range_"] = np.minimum(state["noise_range_"], 12)
-            state["empty_ranges_"] = state.pop("voids_")
-            state["slopes_"] = state.pop("void_slopes_")
+            voids, slopes = state.pop("voids_"), state.pop("void_slopes_")
+            state["offsets_"] = _Offsets(voids.starts, voids.stops, slopes)
         case EnsembleMixin() if "estimators_" in state:
             state["committee_"] = _bagged_committee(state)
         case MCDropoutMixin() if "masks_" in state:
             state["committee_"] = _dropout_committee(state)
     if "committee_" in state:
-        state |= {"seen_rows_": None, "n_unchecked_rows_": 0}
+        state |= {"seen_rows_": None, "n_unchecked_rows_": 0, "reference_": None}
+    if isinstance(part, BaseUncertainty):
+        state.setdefault("time_column", "auto")
     if isinstance(part, UncertainRegressor):
         state.setdefault("support", "auto")
         if "oob_prediction_" in state:
             state["calibration_"] = _TailCalibration.of(state)
     return state
+
+
+@dataclass(frozen=True)
+class _Offsets(Saved, saved_as="format 1 offsets"):
+    """What a network, or each of its masks, adds where a column had no values."""
+
+    starts: np.ndarray
+    stops: np.ndarray
+    slopes: np.ndarray
+    mask_slopes: np.ndarray | None = None
+
+    def __call__(self, encoder: Any, inputs: np.ndarray, n_members: int) -> np.ndarray:
+        numbers = inputs[:, None, -1 - encoder.n_plain :][..., : len(self.slopes)]
+        depths = np.minimum(numbers - self.starts, self.stops - numbers).max(axis=1)
+        return depths.clip(0) @ (self.slopes if n_members == 1 else self.mask_slopes)
 
 
 @dataclass(frozen=True)
@@ -97,11 +121,19 @@ class _TailCalibration(RegressionCalibration, saved_as="format 1 calibration"):
         spread = pd.DataFrame(state["oob_prediction_"]).var().fillna(0).to_numpy()
         floor = 0.0 if old.tails else 0.01 * spread
         tails, support = old.tails and np.array(old.tails), Support.unbounded(n_targets)
-        return cls(variance, shapes, support, floor, 0, None, tails, old.scores)
+        return cls(variance, shapes, support, floor, 0, None, (), tails, old.scores)
 
     def conformalized(self, y: np.ndarray, parts: list[np.ndarray]) -> Any:
         kept = self.variance, self.shapes, self.support, self.floor, self.seed
         return RegressionCalibration(*kept).conformalized(y, parts)
+
+    def updated(self, y: np.ndarray, parts: list[np.ndarray]) -> Any:
+        kept = self.variance, self.shapes, self.support, self.floor, self.seed
+        n_targets, n_scores = y.shape[1], min(map(len, self.scores or []))
+        same = Polyline(*np.tile([-1.0, 1.0], (2, n_targets, 1)))
+        totals = np.ones(n_targets), np.zeros(n_targets)
+        check = Check(self.support, same, n_scores, *totals)
+        return RegressionCalibration(*kept, check).updated(y, parts)
 
     def distribution(self, parts: list[np.ndarray], is_flat: bool) -> Frozen:
         if self.tails is None:
@@ -118,8 +150,10 @@ class _TailCalibration(RegressionCalibration, saved_as="format 1 calibration"):
             return super().require_coverage(coverage)
         allowed_misses(min(map(len, self.scores)), coverage)
 
-    def interval(self, X: Table, outputs: Outputs, coverage: float) -> Interval:
-        mean, aleatoric, epistemic = self.decompose(X, outputs)
+    def interval(
+        self, X: Table, outputs: Outputs, unseen: Any, coverage: float
+    ) -> Interval:
+        mean, aleatoric, epistemic = self.decompose(X, outputs, unseen)
         ends = np.transpose([residual_bounds(s, coverage) for s in self.scores or []])
         return Interval(*(mean + end * np.sqrt(aleatoric + epistemic) for end in ends))
 
@@ -155,8 +189,12 @@ def _bagged_committee(state: State) -> BaggedCommittee:
 def _dropout_committee(state: State) -> DropoutCommittee:
     network, masks = state.pop("estimator_"), state.pop("masks_")
     if isinstance(network, NeuralRegressor):
-        shape = len(masks[0]), *network.slopes_.shape
-        network.mask_slopes_ = draw_slopes(network.seed_, *shape)
+        old: Any = network.offsets_
+        shape = len(masks[0]), *old.slopes.shape
+        slopes = np.random.default_rng(network.seed_).normal(size=shape)
+        slopes -= slopes.mean(axis=0)
+        slopes *= 0.5 / (slopes.std(axis=0) * np.sqrt(shape[1]))
+        network.offsets_ = replace(old, mask_slopes=slopes)
     # Its bag and seed were not saved, and only a new fit would read them.
     return DropoutCommittee([network], [], _response(state, network), 0, masks)
 
@@ -217,7 +255,7 @@ _OLD_PATHS = {
     "_calibration.noise.NoiseModel": SideModel,
     "_data.bags.Bags": SimpleNamespace,
     "_members.torch._drop_inputs": _DropInputsAtRate(),
-    "_networks.prior.Voids": EmptyRanges,
+    "_networks.prior.Voids": SimpleNamespace,
 }
 
 MIGRATIONS[1] = _from_format_1

@@ -35,8 +35,8 @@ FURTHER_CHECKS = [
     estimator_checks.check_all_zero_sample_weights_error,
 ]
 LAYERS = ["_types", "_saving", "_maths", "_data", "_engine", "_networks"]
-LAYERS += ["_calibration", "_members", "_adapters", "_committees", "_estimators"]
-LAYERS += ["_migration", "_access", "metrics", "plot"]
+LAYERS += ["_familiarity", "_calibration", "_members", "_adapters", "_committees"]
+LAYERS += ["_estimators", "_migration", "_access", "metrics", "plot"]
 
 
 @pytest.mark.filterwarnings("default")

@@ -71,9 +71,9 @@ def test_least_squares_has_the_textbook_variances(bootstrap, random):
     total, aleatoric, epistemic = model.predict_uncertainty(X_new)
     assert 0.7 < epistemic.mean() / textbook.mean() < 1.4
     assert_allclose([total.mean(), aleatoric.mean()], 1, atol=0.1)
-    assert_allclose(
-        epistemic, model.epistemic_scale_ * model.predict_members(X_new).var(axis=0)
-    )
+    spread = model.epistemic_scale_ * model.predict_members(X_new).var(axis=0)
+    is_inside = (np.abs(X_new) < 2).all(axis=1)
+    assert_allclose(epistemic[is_inside], spread[is_inside])
 
 
 def test_epistemic_shrinks_with_more_rows(random):
@@ -110,6 +110,7 @@ def test_epistemic_grows_in_a_gap_and_beyond_the_edge(curve, random):
 def test_a_members_own_doubt_is_epistemic(base, linear):
     X, y = linear
     model = fit(base, X, y)
+    model.reference_ = None  # Leaves out the distance, which every base gets as well.
     total, aleatoric, epistemic = model.predict_uncertainty(100 * X)
     own = np.mean(
         [

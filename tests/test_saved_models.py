@@ -91,6 +91,19 @@ def test_saved_ensembles_take_more_members_on_the_same_data_only(sample):
             assert all(map(np.array_equal, kept, bags))
 
 
+def test_saved_models_take_updates(sample):
+    for model, input_name, y, _, _ in sample.values():
+        X = INPUTS[input_name][0]
+        if hasattr(model, "classes_"):
+            skunc.update(model, X, y := y[::-1])
+            assert (
+                skunc.predict_set(model, X)[y[:, None] == model.classes_].mean() > 0.6
+            )
+        elif getattr(model, "calibration", "oob"):
+            skunc.update(model, X, y + 20)
+            assert np.mean(model.predict(X) - y) == pytest.approx(20, abs=1.5)
+
+
 @pytest.fixture(scope="module")
 def fresh():
     return fit_sample(own_models())

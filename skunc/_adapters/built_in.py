@@ -33,7 +33,7 @@ class BuiltIn(Adapter):
         if not _is_bare(networks[0]):
             return None
         bags = [member.bag for member in members]
-        fit_networks(networks, data, bags, workers, members[0].dropout)
+        fit_networks(networks, data, bags, workers, members[0].dropout.rate)
         return networks
 
     def predict_together(self, models: Sequence[Estimator], X: Table) -> Outputs | None:

@@ -37,6 +37,7 @@ class ProbabilityCalibration(Saved, saved_as="probability calibration"):
     confusion: np.ndarray
     floor: np.ndarray
     noise_model: SideModel | None
+    frequencies: np.ndarray
 
     @classmethod
     def fit(cls, evidence: Evidence, raw: np.ndarray) -> tuple[Self, np.ndarray]:
@@ -59,7 +60,7 @@ class ProbabilityCalibration(Saved, saved_as="probability calibration"):
         prior /= prior.sum()
         shares = weights / weights.sum()
         confusion = _confusion(raw.T @ (truth * shares[:, None]), prior, size)
-        start = cls(1, 0, 0, confusion, prior / (size + 1), noise_model)
+        start = cls(1, 0, 0, confusion, prior / (size + 1), noise_model, prior)
 
         values_per_row = n_classes * int(evidence.pool.counts.max())
         rows = thin(len(labels), max(_LEAST_ROWS, _MOST_VALUES // values_per_row))
@@ -71,7 +72,9 @@ class ProbabilityCalibration(Saved, saved_as="probability calibration"):
     def unchecked(cls, n_classes: int) -> Self:
         """With no row out of bag, trust members as Laplace's rule trusts one row."""
         even = np.full((n_classes, n_classes), 1 / n_classes)
-        return cls(1, n_classes / (n_classes + 1), 0, even, np.zeros(n_classes), None)
+        return cls(
+            1, n_classes / (n_classes + 1), 0, even, np.zeros(n_classes), None, even[0]
+        )
 
     def apply(self, X: Table, members: np.ndarray) -> np.ndarray:
         """Calibrate ``(member, row, class)`` probabilities."""
@@ -80,6 +83,18 @@ class ProbabilityCalibration(Saved, saved_as="probability calibration"):
             logs = self.noise_model.predict(X, _favourite(members.mean(axis=0)))
             errors = np.exp(logs[:, 0])
         return self._smooth(self._temper(members), errors)
+
+    def with_guesses(self, members: np.ndarray, doubt: np.ndarray) -> np.ndarray:
+        """Let a share of the members guess, each at one class, in their frequencies.
+
+        Members that guess disagree, so this doubt counts as epistemic.
+        """
+        if len(rows := np.flatnonzero(doubt)):
+            edges = np.append(0, np.cumsum(self.frequencies)) * doubt[rows, None]
+            edges = edges * len(members) - np.arange(len(members))[:, None, None]
+            edges = edges.clip(0, 1)
+            members[:, rows] = members[:, rows] * (1 - edges[..., -1:]) + np.diff(edges)
+        return members
 
     def _temper(self, probabilities: np.ndarray) -> np.ndarray:
         powers = probabilities**self.power

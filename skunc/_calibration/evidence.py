@@ -1,6 +1,7 @@
 """What calibration learns from: members' outputs on the rows that they left out."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -40,11 +41,17 @@ class Evidence:
     def groups(self) -> np.ndarray | None:
         return None if self.data.groups is None else self.data.groups[self.pool.rows]
 
-    def for_users_rows(self, pooled: np.ndarray) -> np.ndarray:
-        """Spread a result over the rows given to ``fit``, with NaN for the others."""
-        n_rows = len(self.data if self.data.kept is None else self.data.kept)
+    @cached_property
+    def pooled(self) -> np.ndarray:
+        """The members' mean."""
+        return self.pool.mean(self.values)
+
+    def for_all_rows(self, pooled: np.ndarray, users: bool = False) -> np.ndarray:
+        """Spread a result over the training rows, or all that ``fit`` was given."""
+        data, rows = self.data, self.pool.rows
+        n_rows = len(data.kept if users and data.kept is not None else data)
         result = np.full((n_rows, pooled.shape[1]), np.nan)
-        result[self.data.users_rows[self.pool.rows]] = pooled
+        result[data.users_rows[rows] if users else rows] = pooled
         return result
 
     def select(self, chosen: np.ndarray) -> Self:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy import stats
@@ -19,6 +19,7 @@ from .evidence import Evidence, thin
 from .recalibration import raw_scores, recalibration
 from .shape import ShapeModel, fit_shape
 from .total import fit_total
+from .tracking import LEVELS, Tracker, expected_size
 from .variance import TINY_VARIANCE, VarianceModel
 
 _LEAST_SHARE_WITH_SPREAD = 0.25  # Of the pooled rows, to fit on those alone.
@@ -60,9 +61,11 @@ class RegressionCalibration(Saved, saved_as="regression calibration"):
     floor: np.ndarray | float
     seed: int
     check: Check | None = None
+    trackers: Sequence[Tracker] = ()
 
     @classmethod
-    def raw(cls, evidence: Evidence, pooled: np.ndarray) -> Self:
+    def raw(cls, evidence: Evidence) -> Self:
+        pooled = evidence.pooled
         targets, n_targets = evidence.data.targets, pooled.shape[1]
         floor = _FLOOR_OF_TARGET * winsorise(
             (targets - np.median(targets, 0)) ** 2
@@ -120,32 +123,70 @@ class RegressionCalibration(Saved, saved_as="regression calibration"):
         )
         to_normal = Polyline.stack([*map(recalibration, scores)])
         check = Check(support, to_normal, len(y), totals[0], totals[1], scores)
-        return replace(self, check=check)
+        return replace(self, check=check, trackers=())
+
+    def updated(self, y: np.ndarray, parts: list[np.ndarray]) -> Self:
+        """Track outcomes in time order, given their ``distribution_parts``."""
+        check: Any = self.check
+        check = replace(check, support=check.support.including(y), scores=None)
+        now, mean = replace(self, check=check), parts[0]
+        untracked = replace(now, trackers=()).distribution(parts, False)
+        sizes = expected_size(untracked.ppf(LEVELS[:, None, None]), mean)
+        predicted = now.distribution(parts, False)
+        ranks = predicted.cdf(y) - [[[1]], [[0]]] * predicted.pmf(y)
+        trackers = [
+            tracker.updated((y - mean)[:, n], sizes[:, n], ranks[..., n])
+            for n, tracker in enumerate(self.trackers or [Tracker()] * y.shape[1])
+        ]
+        return replace(now, trackers=trackers)
+
+    def moved(self, means: np.ndarray) -> np.ndarray:
+        """Add the level that ``update`` has found to the members' predictions."""
+        if not self.trackers or self.check is None:
+            return means
+        moved = means + [tracker.level for tracker in self.trackers]
+        return moved.clip(self.check.support.low, self.check.support.high)
 
     @property
     def spread_scale(self) -> np.ndarray:
         factor = 1.0 if self.check is None else self.check.factor
         return self.variance.coefficients["spread"] * factor
 
-    def decompose(self, X: Table, outputs: Outputs) -> list[np.ndarray]:
-        """Return the mean, the aleatoric variance and the epistemic one."""
+    def decompose(
+        self, X: Table, outputs: Outputs, unseen: np.ndarray | float
+    ) -> list[np.ndarray]:
+        """Return the mean, the aleatoric variance and the epistemic one.
+
+        ``unseen`` is the variance for being far from the training rows, or later.
+        """
         mean, aleatoric, epistemic = self.variance.decompose(X, outputs)
         if self.check is None:
             return [mean, aleatoric, epistemic]
+        factor = self.check.factor
+        if self.trackers:
+            mean = self.moved(outputs.values).mean(axis=0)
+            factor = factor * [tracker.width**2 for tracker in self.trackers]
         aleatoric += self.floor + self.check.constant
-        return [mean, aleatoric * self.check.factor, epistemic * self.check.factor]
+        return [mean, aleatoric * factor, (epistemic + unseen) * factor]
 
-    def distribution_parts(self, X: Table, outputs: Outputs) -> list[np.ndarray]:
-        """Return means and standard deviations, then any knots that differ by row."""
+    def distribution_parts(
+        self, X: Table, outputs: Outputs, unseen: np.ndarray | float
+    ) -> list[np.ndarray]:
+        """Return means and standard deviations, then any knots that differ by row.
+
+        They are those before any update.
+        """
         mean, aleatoric, epistemic = self.variance.decompose(X, outputs)
-        std = np.sqrt(aleatoric + epistemic + self.floor + TINY_VARIANCE)
+        known = aleatoric + epistemic + self.floor + TINY_VARIANCE
+        std = np.sqrt(known + unseen)
         if not any(isinstance(shape, ShapeModel) for shape in self.shapes):
             return [mean, std]
+        shares = unseen / (known + unseen)
         lines = [
-            shape.predict(X, mean[:, target], std[:, target])
+            shape.predict(X, mean[:, n], np.sqrt(known[:, n]), shares[:, n])
             if isinstance(shape, ShapeModel)
             else Polyline(*(np.tile(knots, (len(mean), 1)) for knots in shape))
-            for target, shape in enumerate(self.shapes)
+            for n, shape in enumerate(self.shapes)
         ]
         return [mean, std, *Polyline.stack(lines)]
 
@@ -156,12 +197,17 @@ class RegressionCalibration(Saved, saved_as="regression calibration"):
         if check is None:
             variance = np.maximum(std**2 - self.floor, TINY_VARIANCE)
             return stats.norm(mean[:, target], np.sqrt(variance[:, target]))
-        shape = self._shape(lines)
+        shape, to_normal = self._shape(lines), check.recalibration
+        if trackers := self.trackers:
+            mean = mean + [tracker.level for tracker in trackers]
+            std = std * [tracker.width for tracker in trackers]
+            each = [t.after(to_normal.of_target(n)) for n, t in enumerate(trackers)]
+            to_normal = Polyline.stack(each)
         return Distribution(
             mean[:, target],
             std[:, target],
             shape.of_target(target),
-            check.recalibration.of_target(target),
+            to_normal.of_target(target),
             check.support[target],
             None if check.scores is None else check.scores[target],
         )
@@ -174,8 +220,10 @@ class RegressionCalibration(Saved, saved_as="regression calibration"):
             )
         allowed_misses(self.check.n_scores, coverage)
 
-    def interval(self, X: Table, outputs: Outputs, coverage: float) -> Interval:
-        parts = self.distribution_parts(X, outputs)
+    def interval(
+        self, X: Table, outputs: Outputs, unseen: np.ndarray | float, coverage: float
+    ) -> Interval:
+        parts = self.distribution_parts(X, outputs, unseen)
         return Interval(
             *self.distribution(parts, len(self.shapes) == 1).interval(coverage)
         )

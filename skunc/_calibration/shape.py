@@ -57,15 +57,27 @@ class ShapeModel(Saved, saved_as="shape model"):
     edges: np.ndarray
     side_model: SideModel
 
-    def predict(self, X: Table, mean: np.ndarray, std: np.ndarray) -> Polyline:
-        """Return each row's map from standardised residuals to scores."""
+    def predict(
+        self, X: Table, mean: np.ndarray, std: np.ndarray, unseen: np.ndarray
+    ) -> Polyline:
+        """Return each row's map from standardised residuals to scores.
+
+        ``unseen`` is the share of the variance that is not in ``std``. It is taken to
+        be normal, since nothing says that the skew or the bias grows with it.
+        """
         outputs = self.side_model.predict(X, self.summary(mean, std))
         centre, spread = self._within_edges(mean, std)[..., None]
         z = (np.concatenate([self.ranks.x, self.beyond.x]) - centre) / spread
         z = np.hstack([z, np.broadcast_to(self.tail.x, (len(z), len(self.tail.x)))])
         z.sort()
         z += (1 + np.abs(z)) * (1e-9 * np.arange(z.shape[1]))  # Parts equal knots.
-        return Polyline(z, self.scores(outputs, mean, std, z.T).T)
+        scores = self.scores(outputs, mean, std, z.T).T
+        if len(rows := np.flatnonzero(unseen)):
+            near, share = z[rows], unseen[rows, None]
+            median = Polyline(scores[rows], near)(np.zeros(len(rows)))[:, None]
+            squares = (1 - share) * (near - median) ** 2 + share * scores[rows] ** 2
+            z[rows] = np.sqrt(1 - share) * median + np.sign(scores[rows]) * squares**0.5
+        return Polyline(z, scores)
 
     def scores(
         self, outputs: np.ndarray, mean: np.ndarray, std: np.ndarray, z: np.ndarray

@@ -113,6 +113,9 @@ class BaggedCommittee(Committee, saved_as="bagged committee"):
             posterior_levels=None if np.isinf(levels).all() else levels,
         )
 
+    def first_member_on(self, X: Table, rows: np.ndarray) -> np.ndarray:
+        return self._on_rows(partial(self._query, [0], False), X, rows, 1)[0].values
+
     def are_identical(self, data: TrainingSet) -> bool:
         probe = take_rows(data.X, thin(len(data), _PROBE_ROWS))
         values = self.outputs(probe, variances=False).values

@@ -66,10 +66,6 @@ class TableEncoder(Saved, saved_as="encoder"):
     def n_plain(self) -> int:
         return len(self._numbers) + len(self._flag_source)
 
-    def numbers_in(self, inputs: np.ndarray) -> np.ndarray:
-        """View the standardised numbers among expanded rows."""
-        return inputs[:, -1 - self.n_plain :][:, : len(self._numbers)]
-
     def read(self, columns: list[Column]) -> np.ndarray:
         """Return numbers, then category codes, with NaN for what is missing or new."""
         if len(columns) != len(self.kinds):

@@ -12,22 +12,28 @@ from sklearn.model_selection import PredefinedSplit
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 
+from .._calibration.evidence import Evidence
+from .._committees.backtest import Backtest
 from .._committees.routing import member_parameters
 from .._data import checks
 from .._data.bags import BagPlan
 from .._data.repeats import SeenRows, find_copies, pair_keys, row_keys
-from .._data.rows import as_indexable
-from .._data.training_set import TrainingSet
+from .._data.rows import as_indexable, count_rows, take_rows
+from .._data.training_set import TrainingSet, check_length
 from .._engine.chunks import map_chunks
 from .._engine.process import limit_threads
-from .._engine.workers import training_session
+from .._engine.workers import Workers, training_session
+from .._familiarity.oddness import Familiarity
+from .._familiarity.reference import Reference
 from .._maths.decomposition import Outputs
 from .._members.wrappers import innermost, nesting, parts
 from .._saving import Saved
 from .._types import Estimator, Table
+from .remembering import Sample, draw_sample, make_reference, read_times
 
 _MOST_MEMBERS = 10_000
 _LEAST_HELD_OUT_ROWS = 4
+_MOST_OUTCOMES = 10_000  # Of one update. No tracker remembers more.
 _INSTANCE = checks.Rule(
     lambda value: (
         not isinstance(value, type)
@@ -36,6 +42,9 @@ _INSTANCE = checks.Rule(
         and (hasattr(value, "predict") or hasattr(type(value), "predict"))
     ),
     "an instance with fit, predict and get_params",
+)
+_COLUMN = checks.Rule(lambda name: isinstance(name, str), "a name") | checks.integer(
+    lambda position: True, "a position"
 )
 
 
@@ -77,6 +86,10 @@ class BaseUncertainty(Saved, BaseEstimator):
             checks.record_columns(self, data.X)
             data, response = self._read_target(data, template)
             data = self._note_repeats(data)
+            sample, timed = None, None
+            if self.calibration is not None:
+                sample = draw_sample(data.X, np.arange(len(data)))
+                timed = read_times(data.X, self.time_column, sample)
             # Rows that calibrate, but that an earlier Pipeline step may have seen.
             self.n_unchecked_rows_ = len(data) if self.calibration else 0
             data = replace(data, parameters=member_parameters(self, template, data))
@@ -84,7 +97,45 @@ class BaseUncertainty(Saved, BaseEstimator):
             with limit_threads(1):
                 evidence = self.committee_.evidence(data, self.n_jobs)
                 self._calibrate(evidence)
+            self.reference_: Reference | None = None
+            if self.calibration is not None:
+                self._remember(evidence, sample, timed, workers)
         return self
+
+    def predict_familiarity(self, X: Table) -> Familiarity:
+        """Tell how well each row resembles the training rows, and where it differs.
+
+        Every column counts, whether or not the model uses it.
+
+        Parameters
+        ----------
+        X : table with n_rows rows
+            In the form that ``fit`` saw.
+
+        Returns
+        -------
+        Familiarity
+            ``(p_value, column)``. Of rows like the training rows, about 1% get a
+            p-value of 0.01 or less. The least is 1/1200, or 1.7/n for n training rows.
+        """
+        X = checks.check_query(self, X)
+        self._require_calibration("predict_familiarity")
+        if (reference := self.reference_) is None:
+            raise ValueError(
+                "The model has no numbers to judge familiarity by: X is not a table, "
+                "or fit was run by skunc 0.1. Fit with a Pipeline base that makes "
+                "numbers of X, as a vectoriser does."
+            )
+        names = reference.view.schema.names
+        p_values, blamed = map_chunks(reference.judge, X, 1000, self.n_jobs)
+        return Familiarity(p_values, np.fromiter(names, object)[blamed])
+
+    @property
+    def time_column_(self) -> Any:
+        """The name, or else the position, of the time column. None if there is none."""
+        if self.reference_ is None or self.reference_.drift is None:
+            return None
+        return self.reference_.view.schema.names[self.reference_.drift.column]
 
     def get_metadata_routing(self) -> MetadataRouter:
         """Describe what ``fit`` uses itself, and what it passes to the base."""
@@ -113,6 +164,7 @@ class BaseUncertainty(Saved, BaseEstimator):
             max_samples=checks.COUNT | fraction | checks.one_of("auto"),
             reset_params=checks.FLAG,
             calibration=checks.one_of("oob", None),
+            time_column=_COLUMN | checks.one_of(None),
             n_jobs=checks.integer(bool, "a non-zero integer") | checks.one_of(None),
             verbose=checks.FLAG | checks.integer(lambda level: level >= 0, "a level"),
         )
@@ -154,6 +206,39 @@ class BaseUncertainty(Saved, BaseEstimator):
 
     def _groups_copies(self, data: TrainingSet) -> bool:
         return data.groups is None and self.calibration is not None
+
+    def _remember(
+        self,
+        evidence: Evidence,
+        sample: Sample | None,
+        timed: tuple[int, np.ndarray] | None,
+        workers: Workers,
+    ) -> None:
+        data, pooled = evidence.data, evidence.for_all_rows(evidence.pooled)
+        with limit_threads(1):
+            self.reference_ = make_reference(sample, self.committee_, data, pooled)
+        if timed is not None and self.reference_ is not None:
+            trial = Backtest(self._template(), self.reset_params, self.committee_, data)
+            drift = trial.drift(*timed, pooled, workers)
+            self.reference_ = replace(self.reference_, drift=drift)
+
+    def _require_calibration(self, method: str) -> None:
+        if self.calibration is None:
+            raise ValueError(
+                f"With calibration=None there is no {method}. Fit with "
+                'calibration="oob".'
+            )
+
+    def _latest_outcomes(self, X: Table, y: ArrayLike) -> tuple[Table, np.ndarray]:
+        """Check the rows of an update. Return the latest in order, and their places."""
+        X = checks.check_query(self, X)
+        self._require_calibration("update")
+        check_length(y, "y", count_rows(X))
+        times = None if self.reference_ is None else self.reference_.times(X)
+        rows = (
+            np.arange(count_rows(X)) if times is None else times.argsort(kind="stable")
+        )
+        return take_rows(X, rows[-_MOST_OUTCOMES:]), rows[-_MOST_OUTCOMES:]
 
     def _accept_held_out(self, X: Table, targets: np.ndarray) -> None:
         if len(targets) < _LEAST_HELD_OUT_ROWS:

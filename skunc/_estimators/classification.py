@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -96,8 +96,13 @@ class UncertainClassifier(ClassifierMixin, BaseUncertainty):
                 'conformalize(X, y) first, or fit with calibration="oob".'
             )
         thresholds = rule.thresholds(coverage, per_class, self.classes_)
-        (sets,) = self._from_members(lambda p: [rule.sets(p.mean(0), thresholds)], X)
-        return sets
+
+        def sets(rows: Table, outputs: Outputs) -> list[np.ndarray]:
+            members, far, doubt = self._calibrated(rows, outputs)
+            doubt = far if rule.knows_drift else doubt
+            return [rule.sets(members.mean(axis=0), thresholds, doubt, coverage)]
+
+        return self._in_chunks(sets, X)[0]
 
     def conformalize(self, X: Table, y: ArrayLike) -> Self:
         """Take the sets' thresholds from new rows. Probabilities do not change.
@@ -113,20 +118,46 @@ class UncertainClassifier(ClassifierMixin, BaseUncertainty):
         check_length(y, "y", len(probabilities))
         labels = find_labels(read_labels(y), self.classes_)
         self._accept_held_out(X, labels)
-        self.set_calibration_: SetCalibration | None = SetCalibration.fit(
+        rule = SetCalibration.fit(
             probabilities, self._stated_columns(), labels, np.ones(len(labels)), None
         )
+        self.set_calibration_: SetCalibration | None = replace(rule, knows_drift=True)
+        return self
+
+    def update(self, X: Table, y: ArrayLike) -> Self:
+        """Move the sets' thresholds to follow new outcomes. Probabilities stay.
+
+        Coverage then tracks its target as the data drift. No member is refitted, and
+        ``fit`` or ``conformalize`` starts afresh. See :ref:`update`.
+
+        Parameters
+        ----------
+        X : table with n_rows rows
+            One row or many, newer than those of earlier calls. Without a time column
+            they must be in time order.
+        y : array-like of shape (n_rows,)
+            Their labels.
+        """
+        latest, rows = self._latest_outcomes(X, y)
+        labels = find_labels(read_labels(y), self.classes_)[rows]
+        rule: Any = self.set_calibration_
+        self.set_calibration_ = rule.updated(self.predict_proba(latest), labels)
         return self
 
     def _from_members(
         self, function: Callable[[np.ndarray], Sequence[np.ndarray]], X: Table
     ) -> list[np.ndarray]:
-        def calibrated(rows: Table, outputs: Outputs) -> Sequence[np.ndarray]:
-            if self.calibration_ is None:
-                return function(outputs.values)
-            return function(self.calibration_.apply(rows, outputs.values))
+        return self._in_chunks(lambda *chunk: function(self._calibrated(*chunk)[0]), X)
 
-        return self._in_chunks(calibrated, X)
+    def _calibrated(self, X: Table, outputs: Outputs) -> Sequence[np.ndarray]:
+        """Return the members' probabilities, and the reference's two doubts."""
+        members, doubts = outputs.values, [np.zeros(outputs.values.shape[1])] * 2
+        if self.calibration_ is None:
+            return members, *doubts
+        if self.reference_ is not None:
+            doubts = [*self.reference_.doubts(X)]
+        members = self.calibration_.apply(X, members)
+        return self.calibration_.with_guesses(members, doubts[1]), *doubts
 
     def _stated_columns(self) -> np.ndarray | None:
         if self.class_order_ is None:
@@ -164,7 +195,7 @@ class UncertainClassifier(ClassifierMixin, BaseUncertainty):
     def _calibrate(self, evidence: Evidence) -> None:
         self.calibration_: ProbabilityCalibration | None = None
         self.set_calibration_ = None
-        pooled = evidence.pool.mean(evidence.values)
+        pooled = evidence.pooled
         if self.calibration is not None:
             self.calibration_ = ProbabilityCalibration.unchecked(pooled.shape[1])
             if len(pooled):
@@ -173,4 +204,4 @@ class UncertainClassifier(ClassifierMixin, BaseUncertainty):
             self.set_calibration_ = SetCalibration.fit(
                 pooled, self._stated_columns(), *rows
             )
-        self.oob_decision_function_ = evidence.for_users_rows(pooled)
+        self.oob_decision_function_ = evidence.for_all_rows(pooled, users=True)

@@ -79,6 +79,8 @@ class MCDropoutRegressor(
         Whether to show a progress bar.
     support : "auto" or (low, high), default="auto"
         The values that y can take, as for :class:`EnsembleRegressor`.
+    time_column : str, int, "auto" or None, default="auto"
+        The column that orders the rows in time, as for :class:`EnsembleRegressor`.
 
     Attributes
     ----------
@@ -115,6 +117,7 @@ class MCDropoutRegressor(
         random_state: Seed = None,
         verbose: int = 0,
         support: Bounds = "auto",
+        time_column: str | int | None = "auto",
     ) -> None:
         checks.store_parameters(locals())
 
@@ -150,5 +153,6 @@ class MCDropoutClassifier(
         random_state: Seed = None,
         verbose: int = 0,
         class_order: ArrayLike | None = None,
+        time_column: str | int | None = "auto",
     ) -> None:
         checks.store_parameters(locals())

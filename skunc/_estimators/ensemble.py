@@ -105,6 +105,10 @@ class EnsembleRegressor(
         The values that y can take. ``"auto"`` reads them from y: see :ref:`support`.
         A pair states the bounds, with None for an open end. ``(None, None)`` is any
         real number, even if y holds only whole ones.
+    time_column : str, int, "auto" or None, default="auto"
+        The name or position of the column that orders the rows in time. ``"auto"`` is
+        the first date column, if any. Rows later than the training rows get, as
+        epistemic, what the base loses on a period that it has not seen: :ref:`time`.
 
     Attributes
     ----------
@@ -143,6 +147,7 @@ class EnsembleRegressor(
         random_state: Seed = None,
         verbose: int = 0,
         support: Bounds = "auto",
+        time_column: str | int | None = "auto",
     ) -> None:
         checks.store_parameters(locals())
 
@@ -201,5 +206,6 @@ class EnsembleClassifier(
         random_state: Seed = None,
         verbose: int = 0,
         class_order: ArrayLike | None = None,
+        time_column: str | int | None = "auto",
     ) -> None:
         checks.store_parameters(locals())

@@ -1,6 +1,7 @@
 """The prediction methods of the regressors."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from numbers import Real
@@ -17,9 +18,10 @@ from .._calibration.regression import RegressionCalibration
 from .._committees.responses import Means
 from .._data import checks
 from .._data.outliers import wild_rows
+from .._data.rows import as_indexable, count_rows
 from .._data.training_set import TrainingSet, check_length, read_targets
 from .._maths.conformal import Interval
-from .._maths.decomposition import Uncertainty, from_parts
+from .._maths.decomposition import Outputs, Uncertainty, from_parts
 from .._maths.support import Support
 from .._networks.neural import NeuralRegressor
 from .._types import Estimator, Frozen, Table
@@ -59,14 +61,11 @@ class UncertainRegressor(RegressorMixin, BaseUncertainty):
         if return_std:
             mean, uncertainty = self._mean_and_uncertainty(X)
             return mean, np.sqrt(uncertainty.total)
-        (mean,) = self._in_chunks(lambda _, outputs: [outputs.values.mean(axis=0)], X)
-        return self._shaped(mean)
+        return self._shaped(self._from_members(lambda means: means.mean(axis=0), X))
 
     def predict_members(self, X: Table) -> np.ndarray:
         """Return the members' predictions, as ``(n_members, n_rows[, n_targets])``."""
-        (means,) = self._in_chunks(
-            lambda _, outputs: [outputs.values.swapaxes(0, 1)], X
-        )
+        means = self._from_members(lambda means: means.swapaxes(0, 1), X)
         return self._shaped(means.swapaxes(0, 1))
 
     def predict_uncertainty(self, X: Table) -> Uncertainty:
@@ -82,7 +81,7 @@ class UncertainRegressor(RegressorMixin, BaseUncertainty):
         With ``calibration=None`` it is scipy's normal, until ``conformalize``.
         """
         check_is_fitted(self)
-        parts = self._in_chunks(self.calibration_.distribution_parts, X, True)
+        parts = self._query(self.calibration_.distribution_parts, X)
         return self.calibration_.distribution(parts, is_flat=not self.target_shape_)
 
     def predict_interval(self, X: Table, coverage: float = 0.9) -> Interval:
@@ -104,7 +103,7 @@ class UncertainRegressor(RegressorMixin, BaseUncertainty):
         check_is_fitted(self)
         self.calibration_.require_coverage(coverage)
         interval = partial(self.calibration_.interval, coverage=coverage)
-        ends = self._in_chunks(interval, X, True)
+        ends = self._query(interval, X)
         return Interval(*(end.reshape(len(end), *self.target_shape_) for end in ends))
 
     def conformalize(self, X: Table, y: ArrayLike) -> Self:
@@ -118,16 +117,32 @@ class UncertainRegressor(RegressorMixin, BaseUncertainty):
             Their targets.
         """
         check_is_fitted(self)
-        parts = self._in_chunks(self.calibration_.distribution_parts, X, True)
-        check_length(y, "y", len(mean := parts[0]))
-        if (targets := read_targets(y)).size != mean.size:
-            shape = self._shaped(mean).shape
-            raise ValueError(f"y must have shape {shape}; got {targets.shape}.")
-        self._stated_bounds(targets := targets.reshape(mean.shape))
+        parts = self._query(self.calibration_.distribution_parts, X)
+        targets = self._read_outcomes(y, len(parts[0]))
         self._accept_held_out(X, targets)
         self.calibration_: RegressionCalibration = self.calibration_.conformalized(
             targets, parts
         )
+        return self
+
+    def update(self, X: Table, y: ArrayLike) -> Self:
+        """Move the level and the width of predictions to follow new outcomes.
+
+        Coverage then tracks its target as the data drift. No member is refitted, and
+        ``fit`` or ``conformalize`` starts afresh. See :ref:`update`.
+
+        Parameters
+        ----------
+        X : table with n_rows rows
+            One row or many, newer than those of earlier calls. Without a time column
+            they must be in time order.
+        y : array-like of shape (n_rows[, n_targets])
+            Their outcomes.
+        """
+        latest, rows = self._latest_outcomes(X, y)
+        targets = self._read_outcomes(y, count_rows(as_indexable(X)))[rows]
+        parts = self._query(self.calibration_.distribution_parts, latest)
+        self.calibration_ = self.calibration_.updated(targets, parts)
         return self
 
     @property
@@ -149,9 +164,34 @@ class UncertainRegressor(RegressorMixin, BaseUncertainty):
 
     def _mean_and_uncertainty(self, X: Table) -> tuple[np.ndarray, Uncertainty]:
         check_is_fitted(self)
-        parts = self._in_chunks(self.calibration_.decompose, X, True)
+        parts = self._query(self.calibration_.decompose, X)
         mean, aleatoric, epistemic = map(self._shaped, parts)
         return mean, from_parts(aleatoric, epistemic)
+
+    def _from_members(self, function: Callable, X: Table) -> np.ndarray:
+        def moved(_: Table, outputs: Outputs) -> list[np.ndarray]:
+            return [function(self.calibration_.moved(outputs.values))]
+
+        return self._in_chunks(moved, X)[0]
+
+    def _query(self, method: Callable, X: Table) -> list[np.ndarray]:
+        """Call ``method(rows, outputs, unseen)`` of the calibration, in chunks."""
+
+        def call(rows: Table, outputs: Outputs) -> list[np.ndarray]:
+            if self.reference_ is None:
+                return method(rows, outputs, 0.0)
+            unseen = self.reference_.variance(rows, outputs.values.mean(axis=0))
+            return method(rows, outputs, unseen)
+
+        return self._in_chunks(call, X, True)
+
+    def _read_outcomes(self, y: ArrayLike, n_rows: int) -> np.ndarray:
+        check_length(y, "y", n_rows)
+        targets, shape = read_targets(y), (n_rows, *self.target_shape_)
+        if targets.size != np.prod(shape):
+            raise ValueError(f"y must have shape {shape}; got {targets.shape}.")
+        self._stated_bounds(targets := targets.reshape(n_rows, -1))
+        return targets
 
     def _shaped(self, values: np.ndarray) -> np.ndarray:
         return values.reshape((*values.shape[:-1], *self.target_shape_))
@@ -192,10 +232,10 @@ class UncertainRegressor(RegressorMixin, BaseUncertainty):
         return low, high
 
     def _calibrate(self, evidence: Evidence) -> None:
-        pooled = evidence.pool.mean(evidence.values)
-        self.oob_prediction_ = self._shaped(evidence.for_users_rows(pooled))
+        pooled = evidence.pooled
+        self.oob_prediction_ = self._shaped(evidence.for_all_rows(pooled, users=True))
         if self.calibration is None:
-            self.calibration_ = RegressionCalibration.raw(evidence, pooled)
+            self.calibration_ = RegressionCalibration.raw(evidence)
         elif len(pooled):
             self.calibration_ = RegressionCalibration.fit(evidence)
         else:

@@ -59,15 +59,13 @@ def parts(value: Estimator) -> list[Estimator]:
     return found
 
 
-def unwrap(model: Estimator, X: Table) -> tuple[Estimator, Table]:
-    """Return the innermost estimator of a fitted model, and ``X`` as it gets it."""
-    *wrappers, inner = nesting(model)
-    for wrapper in wrappers:
+def transformers(model: Estimator) -> list[Estimator]:
+    """List the steps that a fitted model applies before its innermost estimator."""
+    steps = []
+    for wrapper in nesting(model):
         if isinstance(wrapper, Pipeline):
-            for _, step in wrapper.steps[:-1]:
-                # Samplers, which have no transform, act during fit only.
-                if hasattr(step, "transform"):
-                    X = step.transform(X)
+            # Samplers, which have no transform, act during fit only.
+            steps += [s for _, s in wrapper.steps[:-1] if hasattr(s, "transform")]
         elif is_search(wrapper) and not hasattr(wrapper, "best_estimator_"):
             name = type(wrapper).__name__
             if wrapper.refit:
@@ -75,4 +73,22 @@ def unwrap(model: Estimator, X: Table) -> tuple[Estimator, Table]:
             raise ValueError(
                 f"This {name} holds no fitted model. Fit it with refit=True."
             )
-    return inner, X
+    return steps
+
+
+def unwrap(model: Estimator, X: Table) -> tuple[Estimator, Table]:
+    """Return the innermost estimator of a fitted model, and ``X`` as it gets it."""
+    for step in transformers(model):
+        X = step.transform(X)
+    return innermost(model), X
+
+
+def input_names(model: Estimator) -> list[str] | None:
+    """Name the columns that the innermost estimator gets, if the steps before can."""
+    names = None
+    try:
+        for step in transformers(model):
+            names = step.get_feature_names_out(names)
+    except AttributeError:
+        return None
+    return None if names is None else list(names)

@@ -16,7 +16,6 @@ from .._data.rows import places_by
 from .._data.training_set import TrainingSet
 from .._engine.activations import ACTIVATIONS
 from .._engine.chunks import map_chunks
-from .._engine.dropout import NO_DROPOUT, Dropout
 from .._engine.stack import Layers, Stack
 from .._engine.workers import Workers
 from .._maths.decomposition import Outputs
@@ -102,11 +101,8 @@ class BaseNetwork(Saved, BaseEstimator):
             warm_start=checks.FLAG,
         )
 
-    def _finish(self, networks: Sequence[Any], task: Task, n_masks: int) -> None:
-        """Add any fitted state that needs all the networks that trained together."""
-
     def _read_outputs(
-        self, networks: Sequence[Any], outputs: np.ndarray, numbers: np.ndarray
+        self, networks: Sequence[Any], outputs: np.ndarray, inputs: np.ndarray
     ) -> Outputs:
         """Turn the engine's ``(member, output, row)`` into predictions."""
         raise NotImplementedError
@@ -175,7 +171,7 @@ def fit_networks(
     data: TrainingSet,
     bags: Sequence[Bag],
     workers: Workers,
-    dropout: Dropout = NO_DROPOUT,
+    dropout: float = 0.0,
 ) -> None:
     """Fit networks that differ only in their seeds, each on its bag.
 
@@ -198,10 +194,9 @@ def fit_networks(
             network._start(data.X, encoder, objective)
     task = first._plan(first.encoder_.expand(cells, True, np.float32), data)
     runs = [n._run(task, data, bag) for n, bag in zip(networks, bags, strict=True)]
-    trained = _train(networks, task, runs, workers, dropout.rate)
+    trained = _train(networks, task, runs, workers, dropout)
     for network, result in zip(networks, trained, strict=True):
         network._adopt(result)
-    first._finish(networks, task, dropout.n_masks)
 
 
 def _train(
@@ -256,5 +251,4 @@ def predict_networks(
             results[..., rows] = stack.predict(own_inputs[..., -width:], masks)
         for place, result in zip(places, np.split(results, len(places)), strict=True):
             outputs[place] = result
-    numbers = encoder.numbers_in(inputs)
-    return networks[0]._read_outputs(networks, np.concatenate(outputs), numbers)
+    return networks[0]._read_outputs(networks, np.concatenate(outputs), inputs)

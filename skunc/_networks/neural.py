@@ -1,6 +1,6 @@
 """The built-in network, as a regressor and as a classifier."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,10 +12,9 @@ from .._engine.losses import MOST_LOG_VARIANCE, softmax
 from .._maths.decomposition import Outputs
 from .._types import Seed, Table
 from .base import BaseNetwork
-from .empty_ranges import EmptyRanges, draw_slopes
 from .objectives import Classes, MeanAndVariance
 from .selection import Trained
-from .training import Recipe, Task
+from .training import Recipe
 
 
 class NeuralRegressor(RegressorMixin, BaseNetwork, saved_as="NeuralRegressor"):
@@ -112,26 +111,16 @@ class NeuralRegressor(RegressorMixin, BaseNetwork, saved_as="NeuralRegressor"):
         # Away from the data the variance head runs wild, and that is not noise.
         logs = np.minimum(np.hsplit(trained.outputs, 2)[1], MOST_LOG_VARIANCE)
         self.noise_range_ = np.array([logs.min(axis=0), logs.max(axis=0)])
-
-    def _finish(self, networks: Sequence[Any], task: Task, n_masks: int) -> None:
-        numbers = self.encoder_.numbers_in(task.inputs)
-        ranges, shape = (
-            EmptyRanges.find(numbers),
-            (numbers.shape[1], task.targets.shape[1]),
-        )
-        slopes = draw_slopes(self.seed_, len(networks), *shape)
-        for network, own in zip(networks, slopes, strict=True):
-            network.empty_ranges_, network.slopes_ = ranges, own
-        if n_masks:
-            self.mask_slopes_ = draw_slopes(self.seed_, n_masks, *shape)
+        self.offsets_: Callable | None = None  # Only format 1 has them.
 
     def _read_outputs(
-        self, networks: Sequence[Any], outputs: np.ndarray, numbers: np.ndarray
+        self, networks: Sequence[Any], outputs: np.ndarray, inputs: np.ndarray
     ) -> Outputs:
         means, logs = np.split(outputs.swapaxes(1, 2), 2, axis=2)
-        is_masked, target = len(outputs) > len(networks), self.objective_
-        slopes = self.mask_slopes_ if is_masked else [n.slopes_ for n in networks]
-        means = means + networks[0].empty_ranges_.distances(numbers) @ np.array(slopes)
+        target, per_network = self.objective_, np.split(means, len(networks))
+        for network, own in zip(networks, per_network, strict=True):
+            if network.offsets_ is not None:
+                own += network.offsets_(network.encoder_, inputs, len(own))
         ranges = np.array([network.noise_range_ for network in networks])
         noise = (
             np.exp(np.clip(logs, ranges[:, :1], ranges[:, 1:])) + target.least_variance
@@ -201,6 +190,6 @@ class NeuralClassifier(ClassifierMixin, BaseNetwork, saved_as="NeuralClassifier"
         return self.objective_.classes
 
     def _read_outputs(
-        self, networks: Sequence[Any], outputs: np.ndarray, numbers: np.ndarray
+        self, networks: Sequence[Any], outputs: np.ndarray, inputs: np.ndarray
     ) -> Outputs:
         return Outputs(softmax(outputs).swapaxes(1, 2))

@@ -58,6 +58,8 @@ def answers(model, rows):
         results["mean"] = model.predict(rows)
         results["interval"] = skunc.predict_interval(model, rows, 0.8)
         results["dist"] = dist.ppf(0.1), dist.cdf(1), dist.logpdf(1), dist.var()
+    if getattr(model, "reference_", None) is not None:
+        results["familiarity"] = model.predict_familiarity(rows).p_value
     for name in ("oob_prediction_", "oob_decision_function_", "epistemic_scale_"):
         if hasattr(model, name):
             results[name] = getattr(model, name)
@@ -102,6 +104,7 @@ def own_models():
     small = {"hidden_layer_sizes": (4,), "max_iter": 20}
     network = skunc.NeuralRegressor(**small, warm_start=True)
     yield "regressor", regressor(network), "table", TARGET, {}
+    yield "updated", regressor(network), "table", TARGET, {}
     yield "conformal", regressor(network), "table", TARGET, {}
     yield "classifier", classifier(skunc.NeuralClassifier(**small)), "table", LABELS, {}
     yield "dropout", skunc.MCDropoutRegressor(network, **SHARED), "table", TARGET, {}
@@ -127,6 +130,8 @@ def fit_sample(models):
         if name.startswith("conformal"):
             new = X.assign(x=X["x"] + 0.01) if input_name == "table" else X + 0.01
             model.conformalize(new[:60], y[:60])
+        if name == "updated":
+            model.update(X[-20:], y[-20:] + 1)
         sample[name] = model, input_name, y, parameters, answers(model, rows)
     return sample
 

@@ -1,0 +1,1 @@
+"""How far new rows lie from the training rows, and how odd they are."""
