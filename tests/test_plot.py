@@ -63,7 +63,7 @@ def test_bands_and_decomposition_along_a_feature(frame, linear):
 def test_map_puts_the_first_feature_across(frame):
     model = piped(skunc.EnsembleClassifier(LogisticRegression()), frame, frame["a"] > 0)
     display = plot.UncertaintyMapDisplay.from_estimator(
-        model, frame, frame["a"] > 0, features=("a", "c")
+        model, frame, frame["a"] > 0, features=("a", "c"), part="aleatoric"
     )
     peaks = display.xx0[0, display.surface_.get_array().argmax(axis=1)]
     assert np.abs(peaks).max() < 0.5
@@ -126,3 +126,51 @@ def test_calibration_of_a_distribution_with_point_masses(random):
     assert_allclose(*display.line_.get_data(), atol=0.04)
     band = plot.PredictionBandDisplay.from_estimator(model, X, y)
     assert all((np.array(ends) % 1 == 0).all() for ends in band.intervals.values())
+
+
+def test_map_shows_empty_regions_as_unsure(random):
+    angles = random.uniform(0, 2 * np.pi, 600)
+    X = np.c_[np.cos(angles), np.sin(angles)] + random.normal(0, 0.05, (600, 2))
+    model = skunc.EnsembleClassifier(LogisticRegression(), random_state=0)
+    display = plot.UncertaintyMapDisplay.from_estimator(
+        model.fit(X, X.sum(axis=1) > 0), X, limits=((-3, 3), (-3, 3)), part="epistemic"
+    )
+    radius = np.hypot(display.xx0, display.xx1)
+    assert display.values[(radius < 0.2) | (radius > 2.2)].min() > 0.4
+    assert display.values[np.abs(radius - 1) < 0.05].mean() < 0.01
+
+
+@pytest.fixture(scope="module")
+def forecaster():
+    X = pd.DataFrame({"day": pd.date_range("2024", periods=300, tz="Asia/Tokyo")})
+    y = pd.Series(np.sin(np.arange(300) ** 2) + 9 * (X.index >= 220), name="$a^$")
+    network = skunc.NeuralRegressor(max_iter=5)
+    return skunc.EnsembleRegressor(network, random_state=0).fit(X[:200], y[:200]), X, y
+
+
+@pytest.mark.parametrize("as_text", [False, True])
+def test_bands_take_a_date(forecaster, as_text):
+    model, X, y = forecaster
+    X = X.assign(day=X["day"].dt.tz_convert("UTC").astype(str)) if as_text else X
+    band = plot.PredictionBandDisplay.from_estimator(model, X, y, feature="day")
+    assert band.x[0] == np.datetime64("2023-12-31T15:00")
+    parts = plot.DecompositionDisplay.from_estimator(
+        model, X, limits=("2024-01-01", "2030-01-01")
+    )
+    assert parts.x[-1] == np.datetime64("2030-01-01")
+    assert parts.uncertainty.epistemic[-1] > parts.uncertainty.epistemic[10]
+
+
+def test_forecasts_replay_updates_on_a_copy(forecaster):
+    model, X, y = forecaster
+    before, X, y = model.predict(X), X[:199:-1], y[:199:-1]
+    fixed, updated = (
+        plot.ForecastDisplay.from_estimator(model, X, y, update_every=every)
+        for every in (None, 2)
+    )
+    assert_allclose(fixed.line_.get_ydata(), before[200:])
+    assert_allclose(model.predict(X)[::-1], before[200:])
+    assert fixed.coverage_line_.get_ydata()[-1] == 0
+    assert updated.coverage_line_.get_ydata()[-40:].mean() > 0.8
+    updated.figure_.canvas.draw()  # As mathematics, the name would not parse.
+    assert updated.ax_.get_ylabel() == "$a^$"

@@ -6,9 +6,11 @@ from ._features import (
     PredictionBandDisplay,
     UncertaintyMapDisplay,
 )
+from ._forecast import ForecastDisplay
 
 __all__ = [
     "DecompositionDisplay",
+    "ForecastDisplay",
     "IntervalCalibrationDisplay",
     "PredictionBandDisplay",
     "RiskCoverageDisplay",

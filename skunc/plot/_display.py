@@ -51,3 +51,18 @@ def flat(values: Any) -> np.ndarray:
             "targets, pass one target's column to from_predictions."
         )
     return array.ravel()
+
+
+def name_of(values: Any, default: str) -> str:
+    name = getattr(values, "name", None)
+    return name if isinstance(name, str) and name else default
+
+
+def label(ax: Axes, x: str, y: str) -> None:
+    """Show a user's names as they are, dollar signs too, and keep dates short."""
+    from matplotlib import dates
+
+    ax.set_xlabel(x, parse_math=False)
+    ax.set_ylabel(y, parse_math=False)
+    if isinstance(locator := ax.xaxis.get_major_locator(), dates.AutoDateLocator):
+        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))

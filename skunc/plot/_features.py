@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from .._access import predict_interval, predict_uncertainty
 from .._maths.decomposition import Uncertainty
 from .._types import Axes, Ends, Estimator, Table
-from ._display import ALEATORIC_COLOR, EPISTEMIC_COLOR, Display, flat
+from ._display import ALEATORIC_COLOR, EPISTEMIC_COLOR, Display, flat, label
 from ._grid import Feature, Limits, vary
 
 
@@ -60,8 +60,8 @@ class PredictionBandDisplay(Display):
         y : array-like of shape (n_rows,), default=None
             Targets to draw as points.
         feature : int or str, default=0
-            The position or name of a numeric column.
-        limits : (float, float), default=None
+            The position or name of a column of numbers or dates.
+        limits : pair of numbers or dates, default=None
             The range to plot. By default, that of ``X``.
         coverage : float or sequence of float, default=(0.5, 0.9)
             The coverage of each band.
@@ -119,7 +119,7 @@ class PredictionBandDisplay(Display):
         (self.line_,) = ax.plot(
             self.x[order], self.y_pred[order], color="navy", label="prediction"
         )
-        ax.set(xlabel=self.xlabel, ylabel="y")
+        label(ax, self.xlabel, "y")
         ax.legend()
 
 
@@ -176,7 +176,7 @@ class DecompositionDisplay(Display):
             colors=[ALEATORIC_COLOR, EPISTEMIC_COLOR],
             alpha=0.8,
         )
-        ax.set(xlabel=self.xlabel, ylabel="uncertainty")
+        label(ax, self.xlabel, "uncertainty")
         ax.legend()
 
 
@@ -269,8 +269,8 @@ class UncertaintyMapDisplay(Display):
         ax.figure.colorbar(self.surface_, ax=ax, label=f"{self.part} uncertainty")
         if self.points is not None:
             first, second, labels = map(flat, self.points)
-            for label in np.unique(labels):
-                points = first[labels == label], second[labels == label]
-                ax.scatter(*points, 12, edgecolor="w", lw=0.3, label=str(label))
+            for name in np.unique(labels):
+                points = first[labels == name], second[labels == name]
+                ax.scatter(*points, 12, edgecolor="w", lw=0.3, label=str(name))
             ax.legend(title="class")
-        ax.set(xlabel=self.labels[0], ylabel=self.labels[1])
+        label(ax, *self.labels)
