@@ -50,9 +50,9 @@ def find_tables(folder: Path) -> list[Table]:
     return tables + [Table("synthetic", name, None) for name in SYNTHETIC]
 
 
-def as_numbers(X: pd.DataFrame, X_test: pd.DataFrame, **one_hot) -> tuple:
+def number_encoder(**one_hot):
     """Impute and one-hot encode, for the models that cannot read a raw table."""
-    encoder = make_column_transformer(
+    return make_column_transformer(
         (
             SimpleImputer(strategy="median", add_indicator=True),
             make_column_selector(dtype_include="number"),
@@ -61,6 +61,10 @@ def as_numbers(X: pd.DataFrame, X_test: pd.DataFrame, **one_hot) -> tuple:
             handle_unknown="ignore", sparse_output=False, **one_hot
         ),
     )
+
+
+def as_numbers(X: pd.DataFrame, X_test: pd.DataFrame, **one_hot) -> tuple:
+    encoder = number_encoder(**one_hot)
     with warnings.catch_warnings(action="ignore"):
         X, X_test = (frame.rename(columns=str) for frame in (X, X_test))
         return encoder.fit_transform(X), encoder.transform(X_test)
