@@ -3,7 +3,8 @@ Where a classifier is unsure
 ============================
 
 Aleatoric uncertainty lies where the classes overlap. Epistemic uncertainty lies
-where the boundary leaves the data, and the members continue it differently.
+where there are no rows: far from them, the probabilities fall back to the classes'
+frequencies.
 """
 
 import matplotlib.pyplot as plt
