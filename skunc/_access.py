@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from sklearn.compose import TransformedTargetRegressor
 
-from ._data.rows import is_frame
 from ._familiarity.oddness import Familiarity
 from ._maths.conformal import Interval
 from ._maths.decomposition import Uncertainty
 from ._members.leaks import leaking_step
 from ._members.wrappers import innermost, input_names, unwrap
+from ._tables.rows import is_frame
 from ._types import Estimator, Frozen, Table
 
 

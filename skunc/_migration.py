@@ -29,8 +29,6 @@ from ._committees.cloning import is_plain, settings_of
 from ._committees.dropout import DropoutCommittee
 from ._committees.responses import Means, Probabilities, Response
 from ._data.bags import BagPlan
-from ._data.encoder import TableEncoder
-from ._data.rows import is_frame, named_columns
 from ._data.training_set import Fingerprint, TrainingSet
 from ._estimators.base import BaseUncertainty
 from ._estimators.dropout import MCDropoutMixin
@@ -42,9 +40,11 @@ from ._maths.polyline import Polyline
 from ._maths.support import Support
 from ._maths.tails import Tail
 from ._members.wrappers import innermost
+from ._networks.encoder import TableEncoder
 from ._networks.neural import NeuralClassifier, NeuralRegressor
 from ._networks.objectives import Classes, MeanAndVariance
 from ._saving import MIGRATIONS, Saved, State
+from ._tables.rows import is_frame, named_columns
 from ._types import Estimator, Frozen, Table
 
 _TERMS = ("stated noise", "learned noise", "constant", "spread", "posterior")
@@ -254,6 +254,7 @@ class _DropInputsAtRate(Saved, saved_as="format 1 torch dropout"):
 _OLD_PATHS = {
     "_calibration.noise.NoiseModel": SideModel,
     "_data.bags.Bags": SimpleNamespace,
+    "_data.encoder.TableEncoder": TableEncoder,
     "_members.torch._drop_inputs": _DropInputsAtRate(),
     "_networks.prior.Voids": SimpleNamespace,
 }

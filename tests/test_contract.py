@@ -34,7 +34,7 @@ FURTHER_CHECKS = [
     estimator_checks.check_sample_weights_not_overwritten,
     estimator_checks.check_all_zero_sample_weights_error,
 ]
-LAYERS = ["_types", "_saving", "_maths", "_data", "_engine", "_networks"]
+LAYERS = ["_types", "_saving", "_maths", "_tables", "_data", "_engine", "_networks"]
 LAYERS += ["_familiarity", "_calibration", "_members", "_adapters", "_committees"]
 LAYERS += ["_estimators", "_migration", "_access", "metrics", "plot"]
 

@@ -1,4 +1,4 @@
-"""Layer 7: all that is particular to a family of bases, one family to a file."""
+"""All that is particular to a family of bases, one family to a file."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager

@@ -9,7 +9,6 @@ from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import Pipeline
 
 from .._data.checks import LAYER_SIZES, require
-from .._data.rows import places_by
 from .._data.training_set import TrainingSet
 from .._engine.dropout import fixed_masks
 from .._engine.losses import class_probabilities
@@ -19,6 +18,7 @@ from .._maths.decomposition import Outputs
 from .._members.member import Member, blame
 from .._members.wrappers import innermost, nesting, step_prefix, unwrap
 from .._networks.mlp import MLPRun, batch_size_of, engine_can_fit, train_mlps
+from .._tables.rows import places_by
 from .._types import Estimator, Table
 from .base import Adapter, as_floats
 

@@ -1,1 +1,1 @@
-"""Layer 5: calibration, from members' outputs on rows they did not see."""
+"""Calibration, from members' outputs on rows they did not see."""

@@ -7,16 +7,16 @@ import numpy as np
 from scipy import sparse
 
 from .._data.bags import BagPlan
-from .._data.columns import Column, read_columns
-from .._data.encoder import TableEncoder
-from .._data.rows import count_rows, take_rows
 from .._engine.chunks import map_chunks
 from .._engine.stack import Stack
 from .._engine.workers import Workers
+from .._networks.encoder import TableEncoder
 from .._networks.objectives import Objective
 from .._networks.selection import train_with_recipe
 from .._networks.training import MOST_VALIDATION_ROWS, Recipe, Run, Task
 from .._saving import Saved
+from .._tables.columns import Column, read_columns
+from .._tables.rows import count_rows, take_rows
 from .._types import Table
 from .evidence import Evidence, thin
 

@@ -1,1 +1,1 @@
-"""Layer 8: members with their bags, which give outputs and out-of-bag evidence."""
+"""Members with their bags, which give outputs and out-of-bag evidence."""

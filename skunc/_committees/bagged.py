@@ -12,12 +12,12 @@ import numpy as np
 from .._adapters import adapter_of, own_randomness
 from .._calibration.evidence import Evidence, thin
 from .._data.bags import BagPlan
-from .._data.rows import take_rows
 from .._data.training_set import Fingerprint, TrainingSet
 from .._engine.workers import Workers, map_in_threads
 from .._maths.decomposition import Outputs
 from .._members.member import Member, blame
 from .._members.wrappers import innermost, is_search, nesting, parts
+from .._tables.rows import take_rows
 from .._types import Estimator, Table
 from .base import Committee
 from .cloning import derive_seed, new_members, settings_of

@@ -9,12 +9,12 @@ import numpy as np
 from .._adapters import adapter_of
 from .._calibration.evidence import Evidence
 from .._data.bags import Bag
-from .._data.rows import take_rows
 from .._data.training_set import TrainingSet
 from .._engine.chunks import map_chunks
 from .._maths.decomposition import Outputs
 from .._maths.pooling import Pool
 from .._saving import Saved
+from .._tables.rows import take_rows
 from .._types import Estimator, Table
 from .responses import Response
 

@@ -9,9 +9,9 @@ from sklearn.base import clone
 from .._adapters import adapter_for, own_randomness
 from .._adapters.base import SEED_PARAMETERS
 from .._data.bags import Bag
-from .._data.rows import fingerprint
 from .._members.member import Member
 from .._members.wrappers import parts
+from .._tables.rows import fingerprint
 from .._types import Estimator
 
 

@@ -6,11 +6,11 @@ import numpy as np
 
 from .._adapters import adapter_of
 from .._data.labels import find_labels
-from .._data.rows import count_rows
 from .._engine.losses import class_probabilities
 from .._maths.decomposition import Outputs, as_probabilities
 from .._members.wrappers import innermost, unwrap
 from .._saving import Saved
+from .._tables.rows import count_rows
 from .._types import Estimator, Table
 
 

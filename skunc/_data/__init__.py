@@ -1,1 +1,1 @@
-"""Layer 2: the user's rows, the bags drawn from them, and tables as numbers."""
+"""What ``fit`` is given: checks, targets, repeated rows and bags."""

@@ -10,8 +10,8 @@ import numpy as np
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from .._tables.rows import as_indexable, count_rows
 from .._types import Estimator, Seed, Table
-from .rows import as_indexable, count_rows
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,8 @@ from sklearn.utils import check_array, column_or_1d
 
 from .._maths.support import Support
 from .._saving import Saved
+from .._tables.rows import as_indexable, count_rows, fingerprint, take_rows
 from .._types import FitParameters, Table
-from .rows import as_indexable, count_rows, fingerprint, take_rows
 
 _VALIDATION_NAME = re.compile(r"(^|_)(val|valid|validation|eval)(_|$)")
 

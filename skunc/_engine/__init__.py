@@ -1,1 +1,1 @@
-"""Layer 3: one stacked forward pass, backward pass and optimiser."""
+"""One stacked forward pass, backward pass and optimiser."""

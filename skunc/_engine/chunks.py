@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from .._data.rows import count_rows, take_rows
+from .._tables.rows import count_rows, take_rows
 from .._types import Table
 from .workers import map_in_threads
 

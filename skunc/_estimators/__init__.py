@@ -1,1 +1,1 @@
-"""Layer 9: the public estimators, which join a committee and a calibration."""
+"""The public estimators, which join a committee and a calibration."""

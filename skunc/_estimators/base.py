@@ -18,7 +18,6 @@ from .._committees.routing import member_parameters
 from .._data import checks
 from .._data.bags import BagPlan
 from .._data.repeats import SeenRows, find_copies, pair_keys, row_keys
-from .._data.rows import as_indexable, count_rows, take_rows
 from .._data.training_set import TrainingSet, check_length
 from .._engine.chunks import map_chunks
 from .._engine.process import limit_threads
@@ -28,6 +27,7 @@ from .._familiarity.reference import Reference
 from .._maths.decomposition import Outputs
 from .._members.wrappers import innermost, nesting, parts
 from .._saving import Saved
+from .._tables.rows import as_indexable, count_rows, take_rows
 from .._types import Estimator, Table
 from .remembering import Sample, draw_sample, make_reference, read_times
 

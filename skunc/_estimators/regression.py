@@ -18,12 +18,12 @@ from .._calibration.regression import RegressionCalibration
 from .._committees.responses import Means
 from .._data import checks
 from .._data.outliers import wild_rows
-from .._data.rows import as_indexable, count_rows
 from .._data.training_set import TrainingSet, check_length, read_targets
 from .._maths.conformal import Interval
 from .._maths.decomposition import Outputs, Uncertainty, from_parts
 from .._maths.support import Support
 from .._networks.neural import NeuralRegressor
+from .._tables.rows import as_indexable, count_rows
 from .._types import Estimator, Frozen, Table
 from .base import BaseUncertainty
 

@@ -7,14 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from .._committees.base import Committee
-from .._data.rows import take_rows
-from .._data.schema import Schema
 from .._data.training_set import TrainingSet
 from .._engine.chunks import map_chunks
 from .._familiarity.reference import Reference
 from .._familiarity.view import View
 from .._maths.robust import winsorise
 from .._members.wrappers import input_names, transformers
+from .._tables.rows import take_rows
+from .._tables.schema import Schema
 from .._types import Estimator, Table
 
 _ROWS, _MOST_CELLS = (500, 20_000), 2_000_000

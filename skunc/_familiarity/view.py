@@ -7,9 +7,9 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from .._data.rows import is_frame
-from .._data.schema import Schema
 from .._saving import Saved
+from .._tables.rows import is_frame
+from .._tables.schema import Schema
 from .._types import Estimator, Table
 
 # Of a wider table, so many of the fullest columns are kept, and the others summed.

@@ -1,1 +1,1 @@
-"""Layer 1: pure maths on arrays."""
+"""Pure maths on arrays."""

@@ -1,1 +1,1 @@
-"""Layer 6: a member on its way to be fitted, and what it is wrapped in."""
+"""A member on its way to be fitted, and what it is wrapped in."""

@@ -1,1 +1,1 @@
-"""Layer 4: the estimators that train on the engine."""
+"""The estimators that train on the engine."""

@@ -10,9 +10,6 @@ from sklearn.utils import Tags
 
 from .._data import checks
 from .._data.bags import Bag, BagPlan
-from .._data.columns import read_columns
-from .._data.encoder import TableEncoder
-from .._data.rows import places_by
 from .._data.training_set import TrainingSet
 from .._engine.activations import ACTIVATIONS
 from .._engine.chunks import map_chunks
@@ -20,7 +17,10 @@ from .._engine.stack import Layers, Stack
 from .._engine.workers import Workers
 from .._maths.decomposition import Outputs
 from .._saving import Saved
+from .._tables.columns import read_columns
+from .._tables.rows import places_by
 from .._types import Seed, Table
+from .encoder import TableEncoder
 from .objectives import Classes, MeanAndVariance
 from .selection import Trained, train_with_best_recipe, train_with_recipe
 from .training import Recipe, Run, Task

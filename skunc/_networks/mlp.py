@@ -16,12 +16,12 @@ from sklearn.model_selection import train_test_split
 from sklearn.utils import check_array, check_random_state
 
 from .._data.checks import COUNT, SHARE, number
-from .._data.rows import take_rows
 from .._engine.dropout import TrainingMasks
 from .._engine.losses import log_loss, squared_error
 from .._engine.optimisers import Adam
 from .._engine.stack import Layers, Stack
 from .._engine.workers import Advance
+from .._tables.rows import take_rows
 from .._types import Estimator, Table
 
 

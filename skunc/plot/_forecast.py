@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike
 
 from .._access import reach, update
 from .._data import checks
-from .._data.rows import as_indexable, count_rows, take_rows
 from .._data.training_set import check_length
 from .._members.wrappers import innermost
+from .._tables.rows import as_indexable, count_rows, take_rows
 from .._types import Axes, Ends, Estimator, Table
 from ._display import ALEATORIC_COLOR, Display, flat, label, name_of
 from ._grid import Feature, as_frame, read_axis

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from .._data.columns import kind_of, read_columns
-from .._data.rows import is_frame
+from .._tables.columns import kind_of, read_columns
+from .._tables.rows import is_frame
 from .._types import Table
 
 Feature = int | str

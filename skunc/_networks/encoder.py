@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._saving import Saved
-from .columns import Column, Kind, as_numbers, factorize, kind_of
+from .._tables.columns import Column, Kind, as_numbers, factorize, kind_of
 
 _GAP = np.inf  # The code of a missing value, which no category has.
 _FEW_LEVELS, _MOST_LEVELS = 20, 200
