@@ -12,6 +12,7 @@ from types import ModuleType, SimpleNamespace
 from typing import Any, Self
 
 import joblib
+import narwhals as nw
 import numpy as np
 import pandas as pd
 from joblib.hashing import NumpyHasher
@@ -40,11 +41,18 @@ from ._maths.polyline import Polyline
 from ._maths.support import Support
 from ._maths.tails import Tail
 from ._members.wrappers import innermost
+from ._networks.base import BaseNetwork
 from ._networks.encoder import TableEncoder
 from ._networks.neural import NeuralClassifier, NeuralRegressor
 from ._networks.objectives import Classes, MeanAndVariance
 from ._saving import MIGRATIONS, Saved, State
+from ._tables.batch import Batch
+from ._tables.dates import Dates, in_days
+from ._tables.levels import Levels
+from ._tables.numbers import DURATIONS, Numbers
 from ._tables.rows import is_frame, named_columns
+from ._tables.schema import Cells, Schema
+from ._tables.text import Reading
 from ._types import Estimator, Frozen, Table
 
 _TERMS = ("stated noise", "learned noise", "constant", "spread", "posterior")
@@ -53,12 +61,16 @@ _TERMS = ("stated noise", "learned noise", "constant", "spread", "posterior")
 def _from_format_1(part: Saved, state: State) -> State:
     match part:
         case TableEncoder():
-            state["cycles"] = (1, 7, 365.2425)
+            schema = _OldSchema.of(state.pop("kinds"), state.pop("levels"))
+            del state["ramp_budget"], state["strict"]
+            state |= vars(TableEncoder(schema))
         case SideModel():
             state |= {"_reads_summary": state.pop("_steady"), "_activation": "relu"}
             state |= {"_output_range": state.pop("_log_range"), "_input_limit": np.inf}
+            _part_summary_from_table(state)
         case ProbabilityCalibration():
             state["frequencies"] = state["floor"] / state["floor"].sum()
+            state |= {"rarity": None, "brier": 1.0}
         case SetCalibration():
             state |= {"recent": SetCalibration.recent, "knows_drift": False}
         case NeuralClassifier() if "classes_" in state:
@@ -77,6 +89,8 @@ def _from_format_1(part: Saved, state: State) -> State:
             state["committee_"] = _bagged_committee(state)
         case MCDropoutMixin() if "masks_" in state:
             state["committee_"] = _dropout_committee(state)
+    if isinstance(part, BaseNetwork) and "layers_" in state:
+        state["effects_"] = []
     if "committee_" in state:
         state |= {"seen_rows_": None, "n_unchecked_rows_": 0, "reference_": None}
     if isinstance(part, BaseUncertainty):
@@ -86,6 +100,54 @@ def _from_format_1(part: Saved, state: State) -> State:
         if "oob_prediction_" in state:
             state["calibration_"] = _TailCalibration.of(state)
     return state
+
+
+@dataclass(frozen=True)
+class _OldNumbers(Numbers, saved_as="format 1 numbers"):
+    """It is not known whether they were durations."""
+
+    def takes(self, unit: str) -> bool:
+        return unit == DURATIONS or super().takes(unit)
+
+
+@dataclass(frozen=True)
+class _OldDates(Dates, saved_as="format 1 dates"):
+    """Their zone is not known. Text counts in UTC, and typed dates by their clock."""
+
+    def _on_own_clock(
+        self, cells: Any, local: np.ndarray, offsets: np.ndarray
+    ) -> Reading:
+        if isinstance(cells, list):
+            local = np.where(np.isnat(offsets), local, local - offsets)
+        return Reading(in_days(local))
+
+
+@dataclass(frozen=True)
+class _OldSchema(Schema, saved_as="format 1 schema"):
+    @classmethod
+    def of(cls, kinds: list[str], levels: dict[int, dict]) -> Self:
+        meanings: list[Any] = [
+            _OldDates() if kind == "date" else _OldNumbers() for kind in kinds
+        ]
+        for position, codes in levels.items():
+            meanings[position] = Levels(codes)
+        return cls(list(range(len(kinds))), meanings)
+
+    def read(self, X: Table) -> Cells:
+        if nw.dependencies.is_polars_dataframe(X):  # Its dates counted in UTC.
+            zoned = nw.selectors.datetime(time_zone="*").dt.convert_time_zone("UTC")
+            X = nw.from_native(X).with_columns(zoned).to_native()
+        return super().read(X)
+
+
+def _part_summary_from_table(state: State) -> None:
+    """A side model's encoder took the summary for the table's last columns."""
+    encoder, has_table = state["_encoder"], state.pop("_is_table")
+    state["_reads_summary"] |= not has_table and state["_fullest"] is None
+    n_extra = len(state["_networks"][0][-1]) * state["_reads_summary"]
+    names, meanings = encoder.schema.names, encoder.schema.meanings
+    width = len(names) - n_extra
+    encoder.schema = _OldSchema(names[:width], meanings[:width])
 
 
 @dataclass(frozen=True)
@@ -151,9 +213,9 @@ class _TailCalibration(RegressionCalibration, saved_as="format 1 calibration"):
         allowed_misses(min(map(len, self.scores)), coverage)
 
     def interval(
-        self, X: Table, outputs: Outputs, unseen: Any, coverage: float
+        self, batch: Batch, outputs: Outputs, unseen: Any, coverage: float
     ) -> Interval:
-        mean, aleatoric, epistemic = self.decompose(X, outputs, unseen)
+        mean, aleatoric, epistemic = self.decompose(batch, outputs, unseen)
         ends = np.transpose([residual_bounds(s, coverage) for s in self.scores or []])
         return Interval(*(mean + end * np.sqrt(aleatoric + epistemic) for end in ends))
 

@@ -19,6 +19,7 @@ from skunc import (
 from skunc._adapters import _ADAPTERS, adapter_of
 from skunc._adapters.base import Adapter
 from skunc._maths.decomposition import Outputs
+from skunc._tables.batch import Batch
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 BASES = [
@@ -54,7 +55,7 @@ def check_members(base, X, y):
 def test_fast_prediction_is_each_members_own(base, container, linear):
     X, y = container(linear[0]), linear[1]
     model = check_members(base, X, y)
-    assert adapter_of(base).predict_together(model.estimators_, X) is not None
+    assert adapter_of(base).predict_together(model.estimators_, Batch(X)) is not None
     if not is_classifier(base) and not isinstance(base, linear_model.HuberRegressor):
         check_members(base, X, np.c_[y, -y])
 

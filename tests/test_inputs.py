@@ -229,7 +229,7 @@ def test_arrays_with_more_axes(base, random):
     [
         (lambda X: X[X.columns[::-1]], "same order"),
         (lambda X: X.rename(columns={"size": "area"}), "unseen at fit time"),
-        (lambda X: X.assign(size="1,5"), "'size' held numbers.*'1,5'"),
+        (lambda X: X.assign(size="1,500"), "'size' held numbers.*'1,500'"),
         (lambda X: X.assign(size="large"), "'size' held numbers.*'large'"),
         (lambda X: X.assign(day="01/02/2024"), "'day' held dates"),
         (lambda X: X.assign(size=np.inf), "infinity in column 'size'"),

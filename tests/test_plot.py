@@ -153,7 +153,7 @@ def test_bands_take_a_date(forecaster, as_text):
     model, X, y = forecaster
     X = X.assign(day=X["day"].dt.tz_convert("UTC").astype(str)) if as_text else X
     band = plot.PredictionBandDisplay.from_estimator(model, X, y, feature="day")
-    assert band.x[0] == np.datetime64("2023-12-31T15:00")
+    assert band.x[0] == np.datetime64("2023-12-31T15:00" if as_text else "2024-01-01")
     parts = plot.DecompositionDisplay.from_estimator(
         model, X, limits=("2024-01-01", "2030-01-01")
     )

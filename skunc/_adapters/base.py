@@ -15,6 +15,7 @@ from .._engine.stack import Layers
 from .._engine.workers import Workers
 from .._maths.decomposition import Outputs
 from .._members.member import Member
+from .._tables.batch import Batch
 from .._types import Estimator, Table
 
 SEED_PARAMETERS = ("random_state", "random_seed", "seed")
@@ -80,6 +81,9 @@ class Adapter:
         """Turn the labels in a fit parameter into those codes too."""
         return value
 
+    def join(self, model: Estimator, fitted: Estimator) -> None:
+        """Give a new member whatever it must share with those that are fitted."""
+
     def fit_together(
         self, members: Sequence[Member], data: TrainingSet, workers: Workers
     ) -> list[Estimator] | None:
@@ -88,7 +92,9 @@ class Adapter:
 
     # Querying
 
-    def predict_together(self, models: Sequence[Estimator], X: Table) -> Outputs | None:
+    def predict_together(
+        self, models: Sequence[Estimator], batch: Batch
+    ) -> Outputs | None:
         """Give the members' own outputs faster than one by one, or return None."""
         return None
 
@@ -120,7 +126,7 @@ class Adapter:
         return np.atleast_1d(base.hidden_layer_sizes).tolist()
 
     def predict_masked(
-        self, base: Estimator, X: Table, masks: Layers, query: Callable[[], Outputs]
+        self, base: Estimator, batch: Batch, masks: Layers, query: Callable[[], Outputs]
     ) -> Outputs:
         """Give a member's outputs for each mask. ``query`` asks the base itself."""
         raise NotImplementedError

@@ -10,7 +10,8 @@ from .._maths.decomposition import Outputs
 from .._members.member import Member
 from .._networks.base import BaseNetwork, fit_networks, predict_networks
 from .._networks.neural import NeuralClassifier, NeuralRegressor
-from .._types import Estimator, Table
+from .._tables.batch import Batch
+from .._types import Estimator
 from .base import Adapter, VarianceKind
 
 
@@ -26,6 +27,10 @@ class BuiltIn(Adapter):
     def handles(self, cls: type) -> bool:
         return issubclass(cls, BaseNetwork)
 
+    def join(self, model: Estimator, fitted: Estimator) -> None:
+        if _is_bare(model) and _is_bare(fitted):
+            model.encoder_ = fitted.encoder_
+
     def fit_together(
         self, members: Sequence[Member], data: TrainingSet, workers: Workers
     ) -> list[Estimator] | None:
@@ -36,8 +41,10 @@ class BuiltIn(Adapter):
         fit_networks(networks, data, bags, workers, members[0].dropout.rate)
         return networks
 
-    def predict_together(self, models: Sequence[Estimator], X: Table) -> Outputs | None:
-        return predict_networks(models, X) if all(map(_is_bare, models)) else None
+    def predict_together(
+        self, models: Sequence[Estimator], batch: Batch
+    ) -> Outputs | None:
+        return predict_networks(models, batch) if all(map(_is_bare, models)) else None
 
     def variance_kind(self, base: Estimator) -> VarianceKind:
         return "noise"
@@ -50,6 +57,6 @@ class BuiltIn(Adapter):
             super().add_dropout(member, data)
 
     def predict_masked(
-        self, base: Estimator, X: Table, masks: Layers, query: Callable[[], Outputs]
+        self, base: Estimator, batch: Batch, masks: Layers, query: Callable[[], Outputs]
     ) -> Outputs:
-        return predict_networks([base], X, fixed_masks(masks))
+        return predict_networks([base], batch, fixed_masks(masks))

@@ -7,7 +7,8 @@ from scipy import sparse
 from sklearn import linear_model as lm
 
 from .._maths.decomposition import Outputs
-from .._types import Estimator, Table
+from .._tables.batch import Batch
+from .._types import Estimator
 from .base import Adapter, as_floats
 
 _CLASSES = {lm.ElasticNet, lm.HuberRegressor, lm.Lasso, lm.LinearRegression, lm.Ridge}
@@ -18,8 +19,12 @@ class Linear(Adapter):
     def handles(self, cls: type) -> bool:
         return cls in _CLASSES
 
-    def predict_together(self, models: Sequence[Estimator], X: Table) -> Outputs | None:
-        if sparse.issparse(X) or not all(type(model) in _CLASSES for model in models):
+    def predict_together(
+        self, models: Sequence[Estimator], batch: Batch
+    ) -> Outputs | None:
+        if sparse.issparse(X := batch.X) or not all(
+            type(model) in _CLASSES for model in models
+        ):
             return None
         X = as_floats(X, models[0], np.float64)
         slopes = np.array([model.coef_ for model in models], np.float64)

@@ -18,8 +18,9 @@ from .._maths.decomposition import Outputs
 from .._members.member import Member, blame
 from .._members.wrappers import innermost, nesting, step_prefix, unwrap
 from .._networks.mlp import MLPRun, batch_size_of, engine_can_fit, train_mlps
+from .._tables.batch import Batch
 from .._tables.rows import places_by
-from .._types import Estimator, Table
+from .._types import Estimator
 from .base import Adapter, as_floats
 
 _MOST_GROUP_CELLS = 30_000_000  # Each member of a stack holds a copy of its bag.
@@ -45,7 +46,7 @@ class MLP(Adapter):
         return workers.fit(partial(_fit, data), members, size, 1, prefer)
 
     def predict_together(
-        self, models: Sequence[Estimator], X: Table, masks: Layers | None = None
+        self, models: Sequence[Estimator], batch: Batch, masks: Layers | None = None
     ) -> Outputs | None:
         mlps = [innermost(model) for model in models]
         shapes = {(m.activation, m.loss, *(w.shape for w in m.coefs_)) for m in mlps}
@@ -53,7 +54,7 @@ class MLP(Adapter):
             return None
         tables = []
         for model in models[:1] if mlps == list(models) else models:
-            mlp, table = unwrap(model, X)
+            mlp, table = unwrap(model, batch.X)
             if sparse.issparse(table):
                 return None
             tables.append(with_ones(as_floats(table, mlp, np.float64), np.float64))
@@ -72,9 +73,11 @@ class MLP(Adapter):
             )
 
     def predict_masked(
-        self, base: Estimator, X: Table, masks: Layers, query: Callable[[], Outputs]
+        self, base: Estimator, batch: Batch, masks: Layers, query: Callable[[], Outputs]
     ) -> Outputs:
-        if (outputs := self.predict_together([base], X, fixed_masks(masks))) is None:
+        if (
+            outputs := self.predict_together([base], batch, fixed_masks(masks))
+        ) is None:
             raise TypeError(
                 "MC dropout needs dense input for an MLP; got a sparse matrix."
             )

@@ -16,7 +16,8 @@ from .._maths.decomposition import Outputs
 from .._members.member import Member
 from .._members.wrappers import innermost, is_search, nesting
 from .._saving import Saved
-from .._types import Estimator, Table
+from .._tables.batch import Batch
+from .._types import Estimator
 from .base import Adapter
 
 if TYPE_CHECKING:
@@ -85,7 +86,7 @@ class Skorch(Adapter):
         return [layer.in_features for layer in _dropout_layers(base.module_)]
 
     def predict_masked(
-        self, base: Estimator, X: Table, masks: Layers, query: Callable[[], Outputs]
+        self, base: Estimator, batch: Batch, masks: Layers, query: Callable[[], Outputs]
     ) -> Outputs:
         layers, each = _dropout_layers(base.module_), []
         for own_masks in zip(*masks, strict=True):

@@ -7,7 +7,8 @@ from scipy import sparse
 from sklearn.tree import BaseDecisionTree
 
 from .._maths.decomposition import Outputs
-from .._types import Estimator, Table
+from .._tables.batch import Batch
+from .._types import Estimator
 from .base import Adapter, as_floats
 
 
@@ -17,8 +18,10 @@ class Trees(Adapter):
             "sklearn."
         )
 
-    def predict_together(self, models: Sequence[Estimator], X: Table) -> Outputs | None:
-        if sparse.issparse(X) or not all(map(_reads_plain_numbers, models)):
+    def predict_together(
+        self, models: Sequence[Estimator], batch: Batch
+    ) -> Outputs | None:
+        if sparse.issparse(X := batch.X) or not all(map(_reads_plain_numbers, models)):
             return None
         X = as_floats(X, models[0], np.float32, ensure_all_finite="allow-nan")
         method = "predict_proba" if hasattr(models[0], "classes_") else "predict"

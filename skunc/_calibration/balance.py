@@ -8,7 +8,8 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 
-from .evidence import Evidence, thin
+from .._tables.rows import thin
+from .evidence import Evidence
 
 _MOST_VALUES = 100_000
 _CLEAR_SHIFT = 4  # In standard errors, since there may be many classes.

@@ -9,10 +9,12 @@ from scipy.optimize import minimize
 from .._maths.conformal import effective_size
 from .._maths.decomposition import sum_classes
 from .._saving import Saved
-from .._types import Table
+from .._tables.batch import Batch
+from .._tables.rows import thin
 from .balance import measure_class_weights
-from .evidence import Evidence, thin
+from .evidence import Evidence
 from .noise import fit_noise_model
+from .rarity import Rarity
 from .side_model import SideModel
 
 # Three parameters need no more than so many probabilities, or so many rows.
@@ -29,6 +31,7 @@ class ProbabilityCalibration(Saved, saved_as="probability calibration"):
     The share, ``offset + slope * error``, follows the expected out-of-bag error.
     Row ``j`` of ``confusion`` is where class ``j`` goes when it is pure noise, and
     ``floor`` keeps every class as probable as one training row could make it.
+    ``brier`` is the out-of-bag squared error, against which ``rarity`` is weighed.
     """
 
     power: float
@@ -38,6 +41,8 @@ class ProbabilityCalibration(Saved, saved_as="probability calibration"):
     floor: np.ndarray
     noise_model: SideModel | None
     frequencies: np.ndarray
+    rarity: Rarity | None = None
+    brier: float = 1.0
 
     @classmethod
     def fit(cls, evidence: Evidence, raw: np.ndarray) -> tuple[Self, np.ndarray]:
@@ -66,6 +71,8 @@ class ProbabilityCalibration(Saved, saved_as="probability calibration"):
         rows = thin(len(labels), max(_LEAST_ROWS, _MOST_VALUES // values_per_row))
         sample = evidence.select(rows)
         fitted = start._tuned(sample, errors[rows], weights[rows], size)
+        rarity, _ = Rarity.fit(evidence, truth)
+        fitted = replace(fitted, rarity=rarity, brier=brier.mean() + 1e-12)
         return fitted, fitted._smooth(fitted._pooled(evidence), errors)
 
     @classmethod
@@ -76,13 +83,19 @@ class ProbabilityCalibration(Saved, saved_as="probability calibration"):
             1, n_classes / (n_classes + 1), 0, even, np.zeros(n_classes), None, even[0]
         )
 
-    def apply(self, X: Table, members: np.ndarray) -> np.ndarray:
+    def apply(self, batch: Batch, members: np.ndarray) -> np.ndarray:
         """Calibrate ``(member, row, class)`` probabilities."""
         errors = np.zeros(members.shape[1])
         if self.noise_model is not None:
-            logs = self.noise_model.predict(X, _favourite(members.mean(axis=0)))
+            logs = self.noise_model.predict(batch, _favourite(members.mean(axis=0)))
             errors = np.exp(logs[:, 0])
-        return self._smooth(self._temper(members), errors)
+        members = self._smooth(self._temper(members), errors)
+        if self.rarity is not None:
+            # Members move towards guesses that keep their mean: only the split moves.
+            variance = self.rarity.predict(batch).sum(axis=1, keepdims=True)
+            guesses = _guesses(members.mean(axis=0), len(members))
+            members += np.sqrt(variance / (variance + self.brier)) * (guesses - members)
+        return members
 
     def with_guesses(self, members: np.ndarray, doubt: np.ndarray) -> np.ndarray:
         """Let a share of the members guess, each at one class, in their frequencies.
@@ -90,10 +103,11 @@ class ProbabilityCalibration(Saved, saved_as="probability calibration"):
         Members that guess disagree, so this doubt counts as epistemic.
         """
         if len(rows := np.flatnonzero(doubt)):
-            edges = np.append(0, np.cumsum(self.frequencies)) * doubt[rows, None]
-            edges = edges * len(members) - np.arange(len(members))[:, None, None]
-            edges = edges.clip(0, 1)
-            members[:, rows] = members[:, rows] * (1 - edges[..., -1:]) + np.diff(edges)
+            guesses = _guesses(doubt[rows, None] * self.frequencies, len(members))
+            members[:, rows] = (
+                members[:, rows] * (1 - guesses.sum(axis=2, keepdims=True)).clip(0)
+                + guesses
+            )
         return members
 
     def _temper(self, probabilities: np.ndarray) -> np.ndarray:
@@ -138,6 +152,12 @@ class ProbabilityCalibration(Saved, saved_as="probability calibration"):
 
         options = {"ftol": 1e-6, "maxiter": 40}
         return candidate(minimize(loss, _START, bounds=_BOUNDS, options=options).x)
+
+
+def _guesses(shares: np.ndarray, n_members: int) -> np.ndarray:
+    """Deal the members out to the classes, in each row's shares."""
+    edges = n_members * shares.cumsum(axis=1) - np.arange(n_members)[:, None, None]
+    return np.diff(edges.clip(0, 1), prepend=0)
 
 
 def _favourite(probabilities: np.ndarray) -> np.ndarray:

@@ -72,10 +72,3 @@ class Evidence:
             values=cut(self.values),
             variances=None if self.variances is None else cut(self.variances),
         )
-
-
-def thin(n_rows: int, most: int) -> np.ndarray:
-    """Pick at most so many rows, where more would only cost time."""
-    if n_rows <= most:
-        return np.arange(n_rows)
-    return np.sort(np.random.default_rng(0).choice(n_rows, most, replace=False))

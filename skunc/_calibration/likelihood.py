@@ -5,7 +5,7 @@ from scipy.optimize import minimize
 
 from .._maths.conformal import effective_size
 from .._maths.tails import Tail
-from .evidence import thin
+from .._tables.rows import thin
 from .terms import TERMS
 
 _MOST_ROWS = 10_000

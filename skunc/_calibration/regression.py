@@ -14,8 +14,10 @@ from .._maths.polyline import Polyline
 from .._maths.robust import winsorise
 from .._maths.support import Support
 from .._saving import Saved
-from .._types import Frozen, Table
-from .evidence import Evidence, thin
+from .._tables.batch import Batch
+from .._tables.rows import thin
+from .._types import Frozen
+from .evidence import Evidence
 from .recalibration import raw_scores, recalibration
 from .shape import ShapeModel, fit_shape
 from .total import fit_total
@@ -153,13 +155,13 @@ class RegressionCalibration(Saved, saved_as="regression calibration"):
         return self.variance.coefficients["spread"] * factor
 
     def decompose(
-        self, X: Table, outputs: Outputs, unseen: np.ndarray | float
+        self, batch: Batch, outputs: Outputs, unseen: np.ndarray | float
     ) -> list[np.ndarray]:
         """Return the mean, the aleatoric variance and the epistemic one.
 
         ``unseen`` is the variance for being far from the training rows, or later.
         """
-        mean, aleatoric, epistemic = self.variance.decompose(X, outputs)
+        mean, aleatoric, epistemic = self.variance.decompose(batch, outputs)
         if self.check is None:
             return [mean, aleatoric, epistemic]
         factor = self.check.factor
@@ -170,20 +172,20 @@ class RegressionCalibration(Saved, saved_as="regression calibration"):
         return [mean, aleatoric * factor, (epistemic + unseen) * factor]
 
     def distribution_parts(
-        self, X: Table, outputs: Outputs, unseen: np.ndarray | float
+        self, batch: Batch, outputs: Outputs, unseen: np.ndarray | float
     ) -> list[np.ndarray]:
         """Return means and standard deviations, then any knots that differ by row.
 
         They are those before any update.
         """
-        mean, aleatoric, epistemic = self.variance.decompose(X, outputs)
+        mean, aleatoric, epistemic = self.variance.decompose(batch, outputs)
         known = aleatoric + epistemic + self.floor + TINY_VARIANCE
         std = np.sqrt(known + unseen)
         if not any(isinstance(shape, ShapeModel) for shape in self.shapes):
             return [mean, std]
         shares = unseen / (known + unseen)
         lines = [
-            shape.predict(X, mean[:, n], np.sqrt(known[:, n]), shares[:, n])
+            shape.predict(batch, mean[:, n], np.sqrt(known[:, n]), shares[:, n])
             if isinstance(shape, ShapeModel)
             else Polyline(*(np.tile(knots, (len(mean), 1)) for knots in shape))
             for n, shape in enumerate(self.shapes)
@@ -216,14 +218,18 @@ class RegressionCalibration(Saved, saved_as="regression calibration"):
         if self.check is None:
             raise ValueError(
                 "With calibration=None, intervals need held-out rows: call "
-                'conformalize(X, y) first, or fit with calibration="oob".'
+                'conformalize(batch, y) first, or fit with calibration="oob".'
             )
         allowed_misses(self.check.n_scores, coverage)
 
     def interval(
-        self, X: Table, outputs: Outputs, unseen: np.ndarray | float, coverage: float
+        self,
+        batch: Batch,
+        outputs: Outputs,
+        unseen: np.ndarray | float,
+        coverage: float,
     ) -> Interval:
-        parts = self.distribution_parts(X, outputs, unseen)
+        parts = self.distribution_parts(batch, outputs, unseen)
         return Interval(
             *self.distribution(parts, len(self.shapes) == 1).interval(coverage)
         )

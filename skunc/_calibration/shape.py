@@ -22,7 +22,7 @@ from .._maths.pooling import Pool
 from .._maths.support import Support
 from .._networks.objectives import Members, Validation
 from .._saving import Saved
-from .._types import Table
+from .._tables.batch import Batch
 from .evidence import Evidence
 from .side_model import Effort, SideModel
 
@@ -58,14 +58,14 @@ class ShapeModel(Saved, saved_as="shape model"):
     side_model: SideModel
 
     def predict(
-        self, X: Table, mean: np.ndarray, std: np.ndarray, unseen: np.ndarray
+        self, batch: Batch, mean: np.ndarray, std: np.ndarray, unseen: np.ndarray
     ) -> Polyline:
         """Return each row's map from standardised residuals to scores.
 
         ``unseen`` is the share of the variance that is not in ``std``. It is taken to
         be normal, since nothing says that the skew or the bias grows with it.
         """
-        outputs = self.side_model.predict(X, self.summary(mean, std))
+        outputs = self.side_model.predict(batch, self.summary(mean, std))
         centre, spread = self._within_edges(mean, std)[..., None]
         z = (np.concatenate([self.ranks.x, self.beyond.x]) - centre) / spread
         z = np.hstack([z, np.broadcast_to(self.tail.x, (len(z), len(self.tail.x)))])

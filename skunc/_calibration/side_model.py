@@ -1,6 +1,5 @@
 """Small networks that learn, beside the members, how errors vary from row to row."""
 
-from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -15,10 +14,10 @@ from .._networks.objectives import Objective
 from .._networks.selection import train_with_recipe
 from .._networks.training import MOST_VALIDATION_ROWS, Recipe, Run, Task
 from .._saving import Saved
-from .._tables.columns import Column, read_columns
-from .._tables.rows import count_rows, take_rows
-from .._types import Table
-from .evidence import Evidence, thin
+from .._tables.batch import Batch
+from .._tables.rows import thin
+from .._tables.schema import Schema
+from .evidence import Evidence
 
 _N_FOLDS = 3
 _N_UNITS, _BATCH_SIZE = 16, 128
@@ -27,6 +26,7 @@ _LEAST_ROWS = 30
 _NUMBER_LIMIT, _FLAG_LIMIT = 3, 1
 _MOST_COLUMNS = 1000
 _SPARSE_COLUMNS = 100
+_RAMP_BUDGET, _FLAG_BUDGET = 1, 200
 # The lasso's pull follows sqrt(log(columns) / rows), the largest slope that chance
 # gives. The offset leaves some pull on a lone column, and the cap some signal.
 _COLUMN_OFFSET, _MOST_SPARSITY = 0.3, 0.5
@@ -66,12 +66,14 @@ class SideModel(Saved, saved_as="side model"):
         effort: Effort,
     ) -> np.ndarray:
         """Learn the pooled rows' targets, and return their outputs, cross-fitted."""
-        X, rows, groups = evidence.data.X, evidence.pool.rows, evidence.groups
+        batch, rows, groups = evidence.data.batch, evidence.pool.rows, evidence.groups
         sample = thin(len(rows), effort.most_rows)
-        table = take_rows(X, rows[sample])
-        self._choose_columns(table)
-        self._encoder = TableEncoder(ramp_budget=1, strict=False)
-        cells = self._encoder.fit_read(self._columns(table, summary[sample]))
+        table = batch[rows[sample]]
+        schema = self._choose_columns(table)
+        self._reads_summary |= not schema.names
+        self._encoder = TableEncoder(schema, summary.shape[1] * self._reads_summary)
+        cells = self._cells(table, summary[sample])
+        self._encoder.fit(cells, _RAMP_BUDGET, _FLAG_BUDGET)
         self._cell_range = np.fmin.reduce(cells), np.fmax.reduce(cells)
         inputs = self._encoder.expand(cells, ramps=True, dtype=np.float32)
         is_end = (inputs == inputs.min(axis=0)) | (inputs == inputs.max(axis=0))
@@ -106,38 +108,35 @@ class SideModel(Saved, saved_as="side model"):
         self._output_range = outputs[sample].min(axis=0), outputs[sample].max(axis=0)
         if len(rest := np.delete(np.arange(len(rows)), sample)):
             (outputs[rest],) = map_chunks(
-                lambda part: [self.predict(take_rows(X, rows[part]), summary[part])],
+                lambda part: [self.predict(batch[rows[part]], summary[part])],
                 rest,
             )
         return outputs
 
-    def predict(self, X: Table, summary: np.ndarray) -> np.ndarray:
+    def predict(self, batch: Batch, summary: np.ndarray) -> np.ndarray:
         # Nothing is known of the errors beyond the data, so they stay as at the edge.
-        cells = self._encoder.read(self._columns(X, summary)).clip(*self._cell_range)
+        cells = self._cells(batch, summary).clip(*self._cell_range)
         inputs = self._encoder.expand(cells, ramps=True, dtype=np.float64)
         np.clip(inputs, -self._input_limit, self._input_limit, out=inputs)
         outputs = Stack(self._networks, self._activation, np.float64).predict(inputs)
         return outputs.mean(axis=0).T.clip(*self._output_range)
 
-    def _choose_columns(self, X: Table) -> None:
+    def _choose_columns(self, batch: Batch) -> Schema:
         self._fullest = None
-        if sparse.issparse(X):
-            filled = np.bincount(X.indices, minlength=X.shape[1])
-            self._fullest = np.argsort(-filled, kind="stable")[:_SPARSE_COLUMNS]
-        if isinstance(X, list | tuple):
-            # Rows of unequal length stay one-dimensional.
-            X = np.array(X, dtype=object)
-        shape = getattr(X, "shape", ())
-        if isinstance(X, Mapping) and all(np.ndim(v) == 1 for v in X.values()):
-            shape = (count_rows(X), len(X))
-        self._is_table = len(shape) > 1 and np.prod(shape[1:]) <= _MOST_COLUMNS
+        if batch.is_table:
+            is_narrow = len(batch.schema.names) <= _MOST_COLUMNS
+            return batch.schema if is_narrow else Schema([], [])
+        if not sparse.issparse(batch.X):
+            return Schema([], [])
+        filled = np.bincount(batch.X.indices, minlength=batch.X.shape[1])
+        self._fullest = np.argsort(-filled, kind="stable")[:_SPARSE_COLUMNS]
+        return Schema.fit(batch.X[:, self._fullest])
 
-    def _columns(self, X: Table, summary: np.ndarray) -> list[Column]:
-        table = []
+    def _cells(self, batch: Batch, summary: np.ndarray) -> np.ndarray:
         if self._fullest is not None:
-            table = read_columns(sparse.csr_array(X)[:, self._fullest])
-        elif self._is_table:
-            table = read_columns(X)
-        return (
-            table + read_columns(summary) if self._reads_summary or not table else table
+            batch = Batch(sparse.csr_array(batch.X)[:, self._fullest])
+        schema = self._encoder.schema
+        table = [batch.cells(schema)] if schema.names else []
+        return self._encoder.arrange(
+            np.hstack(table + [summary] * int(self._reads_summary))
         )

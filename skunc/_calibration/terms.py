@@ -27,6 +27,7 @@ TERMS = {
     "constant": Term(is_epistemic=False, start=-1.5, prior_rows=1.5),
     "spread": Term(is_epistemic=True, start=-0.5, prior_rows=1),
     "posterior": Term(is_epistemic=True, start=0, prior_rows=1),
+    "rare levels": Term(is_epistemic=True, start=0, prior_rows=1),
 }
 
 
@@ -36,7 +37,7 @@ def member_terms(
     variances: Values | None,
     posterior_levels: np.ndarray | None,
 ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-    """Return the members' mean, and all terms but the learned noise, which is zero.
+    """Return the members' mean, and all terms. Those that need ``X`` are zero.
 
     A member with a posterior has a level: its mean variance on its own rows. What
     exceeds that is its doubt. The others' level is infinite, and they state noise.

@@ -10,10 +10,12 @@ from .._maths.pooling import FullPool
 from .._maths.robust import winsorise
 from .._maths.tails import Tail
 from .._saving import Saved
-from .._types import Table
-from .evidence import Evidence, thin
+from .._tables.batch import Batch
+from .._tables.rows import thin
+from .evidence import Evidence
 from .likelihood import fit_variance
 from .noise import fit_noise_model
+from .rarity import Rarity
 from .side_model import SideModel
 from .terms import TERMS, add_up, member_terms
 
@@ -28,6 +30,7 @@ class VarianceModel(Saved, saved_as="variance model"):
     coefficients: dict[str, np.ndarray]
     noise_model: SideModel | None = None
     posterior_levels: np.ndarray | None = None
+    rarity: Rarity | None = None
 
     @classmethod
     def textbook(cls, n_targets: int) -> Self:
@@ -44,6 +47,7 @@ class VarianceModel(Saved, saved_as="variance model"):
         mean, terms = member_terms(pool, evidence.values, evidence.variances, levels)
         residuals, n_members = evidence.targets - mean, len(evidence.values)
         spread = terms["spread"] / (1 - 1 / n_members)
+        rarity, terms["rare levels"] = Rarity.fit(evidence, evidence.targets)
         noise_model, shape = None, terms["constant"]
         if SideModel.can_learn_from(evidence):
             signal = winsorise((mean - np.median(mean, axis=0)) ** 2).mean()
@@ -61,7 +65,7 @@ class VarianceModel(Saved, saved_as="variance model"):
             own = {name: values[:, target] for name, values in terms.items()}
             # A noise term's coefficient counts in shares of the squared error.
             units = {name: unit / (winsorise(v).mean() or 1) for name, v in own.items()}
-            units |= {"spread": evidence.spread_cap, "posterior": 1}
+            units |= {"spread": evidence.spread_cap, "posterior": 1, "rare levels": 1}
             fitted, tail = fit_variance(
                 errors / np.sqrt(unit),
                 _jitter(errors, evidence.targets[:, target], np.sqrt(unit)),
@@ -74,13 +78,15 @@ class VarianceModel(Saved, saved_as="variance model"):
             tails.append(tail)
         named = dict(zip(TERMS, np.transpose(coefficients), strict=True))
         rows = [mean, np.add(*add_up(terms, named)) + TINY_VARIANCE, spread, offsets]
-        return cls(named, noise_model, levels), tails, rows
+        return cls(named, noise_model, levels, rarity), tails, rows
 
-    def decompose(self, X: Table, outputs: Outputs) -> list[np.ndarray]:
+    def decompose(self, batch: Batch, outputs: Outputs) -> list[np.ndarray]:
         """Return the mean, the aleatoric variance and the epistemic one."""
         mean, terms = member_terms(FullPool(), *outputs, self.posterior_levels)
         if self.noise_model is not None:
-            terms["learned noise"] = np.exp(2 * self.noise_model.predict(X, mean))
+            terms["learned noise"] = np.exp(2 * self.noise_model.predict(batch, mean))
+        if self.rarity is not None:
+            terms["rare levels"] = self.rarity.predict(batch)
         return [mean, *add_up(terms, self.coefficients)]
 
 

@@ -58,13 +58,14 @@ class Backtest:
         data, seed, response = self.data, self.committee.seed, self.committee.response
         early = replace(data.only(~is_late), targets=data.targets[~is_late])
         early = replace(early, classes=data.classes, support=data.support)
+        early = replace(early, batch=data.batch[np.flatnonzero(~is_late)])
         share = adapter_of(self.base).bag_share
         plan = BagPlan.of(len(early), early.groups, share, False, seed)
         trial = BaggedCommittee([], [], response, seed, plan, Fingerprint(""), None)
         trial = trial.grown(self.base, early, 1, self.reset, workers)
         left_out = np.flatnonzero(~is_late)[trial.bags[0].left_out]
         before, after = (
-            _losses(data, rows, trial.first_member_on(data.X, rows))
+            _losses(data, rows, trial.first_member_on(data.batch, rows))
             for rows in (left_out, np.flatnonzero(is_late))
         )
         # What chance could give is taken off, so that a steady series gets little.

@@ -10,15 +10,16 @@ from typing import Self
 import numpy as np
 
 from .._adapters import adapter_of, own_randomness
-from .._calibration.evidence import Evidence, thin
+from .._calibration.evidence import Evidence
 from .._data.bags import BagPlan
 from .._data.training_set import Fingerprint, TrainingSet
 from .._engine.workers import Workers, map_in_threads
 from .._maths.decomposition import Outputs
 from .._members.member import Member, blame
 from .._members.wrappers import innermost, is_search, nesting, parts
-from .._tables.rows import take_rows
-from .._types import Estimator, Table
+from .._tables.batch import Batch
+from .._tables.rows import thin
+from .._types import Estimator
 from .base import Committee
 from .cloning import derive_seed, new_members, settings_of
 from .fitting import fit_members
@@ -76,7 +77,10 @@ class BaggedCommittee(Committee, saved_as="bagged committee"):
             kept = fit_members(members, data, workers)
         numbers = range(len(kept), n_members)
         bags = {n: self.plan.draw(n, data.groups, data.labels) for n in numbers}
-        added = fit_members(new_members(base, bags, self.seed, reset), data, workers)
+        members = new_members(base, bags, self.seed, reset)
+        for member in members if kept else ():
+            adapter_of(base).join(member.estimator, kept[0])
+        added = fit_members(members, data, workers)
         grown = replace(self, settings=settings, n_stages=stage)
         return replace(
             grown, estimators=kept + added, bags=[*self.bags, *bags.values()]
@@ -85,13 +89,13 @@ class BaggedCommittee(Committee, saved_as="bagged committee"):
     def __len__(self) -> int:
         return len(self.estimators)
 
-    def outputs(self, X: Table, variances: bool) -> Outputs:
-        return self._query(range(len(self)), variances, X)
+    def outputs(self, batch: Batch, variances: bool) -> Outputs:
+        return self._query(range(len(self)), variances, batch)
 
     def evidence(self, data: TrainingSet, n_jobs: int | None) -> Evidence:
         def query(number: int, rows: np.ndarray) -> Outputs:
             ask = partial(self._query, [number], True)
-            return self._on_rows(ask, data.X, rows, 1)[0]
+            return self._on_rows(ask, data.batch, rows, 1)[0]
 
         rows = [bag.left_out for bag in self.bags]
         each = [*map_in_threads(lambda n: query(n, rows[n]), range(len(self)), n_jobs)]
@@ -113,11 +117,11 @@ class BaggedCommittee(Committee, saved_as="bagged committee"):
             posterior_levels=None if np.isinf(levels).all() else levels,
         )
 
-    def first_member_on(self, X: Table, rows: np.ndarray) -> np.ndarray:
-        return self._on_rows(partial(self._query, [0], False), X, rows, 1)[0].values
+    def first_member_on(self, batch: Batch, rows: np.ndarray) -> np.ndarray:
+        return self._on_rows(partial(self._query, [0], False), batch, rows, 1)[0].values
 
     def are_identical(self, data: TrainingSet) -> bool:
-        probe = take_rows(data.X, thin(len(data), _PROBE_ROWS))
+        probe = data.batch[thin(len(data), _PROBE_ROWS)]
         values = self.outputs(probe, variances=False).values
         return np.ptp(values, axis=0).max() < 1e-9 * np.ptp(values)
 
@@ -125,18 +129,18 @@ class BaggedCommittee(Committee, saved_as="bagged committee"):
     def _kinds_of_part(self) -> list[Estimator]:
         return [*{type(part): part for part in parts(self.estimators)}.values()]
 
-    def _query(self, numbers: Sequence[int], variances: bool, X: Table) -> Outputs:
+    def _query(self, numbers: Sequence[int], variances: bool, batch: Batch) -> Outputs:
         models, outputs = [self.estimators[number] for number in numbers], None
         adapter, *others = set(map(adapter_of, models))
         if not others:
             with blame(numbers[0], models[0], "predict"):
-                outputs = adapter.predict_together(models, X)
+                outputs = adapter.predict_together(models, batch)
         if outputs is None:
             each = []
             with own_randomness(self._kinds_of_part, 0):
                 for number, model in zip(numbers, models, strict=True):
                     with blame(number, model, "predict"):
-                        each.append(self.response.of(model, X, variances))
+                        each.append(self.response.of(model, batch.X, variances))
             outputs = Outputs.stack(each)
         for part in outputs:
             if part is not None and not np.isfinite(part).all():

@@ -14,8 +14,8 @@ from .._engine.chunks import map_chunks
 from .._maths.decomposition import Outputs
 from .._maths.pooling import Pool
 from .._saving import Saved
-from .._tables.rows import take_rows
-from .._types import Estimator, Table
+from .._tables.batch import Batch
+from .._types import Estimator
 from .responses import Response
 
 
@@ -33,7 +33,7 @@ class Committee(Saved, ABC):
         """Count the members."""
 
     @abstractmethod
-    def outputs(self, X: Table, variances: bool) -> Outputs:
+    def outputs(self, batch: Batch, variances: bool) -> Outputs:
         """Query all members. Variances that are not asked for may be left out."""
 
     @abstractmethod
@@ -42,8 +42,8 @@ class Committee(Saved, ABC):
 
     def _on_rows(
         self,
-        query: Callable[[Table], Outputs],
-        X: Table,
+        query: Callable[[Batch], Outputs],
+        batch: Batch,
         rows: np.ndarray,
         n_members: int,
     ) -> list[Outputs]:
@@ -52,7 +52,7 @@ class Committee(Saved, ABC):
             return [Outputs(np.empty((0, self.response.n_columns)))] * n_members
 
         def by_row(chunk: np.ndarray) -> list[np.ndarray]:
-            outputs = query(take_rows(X, chunk))
+            outputs = query(batch[chunk])
             return [part.swapaxes(0, 1) for part in outputs if part is not None]
 
         joined = map_chunks(by_row, rows, n_members * self.response.n_columns)

@@ -15,7 +15,7 @@ from .._engine.workers import Workers
 from .._maths.decomposition import Outputs
 from .._members.member import Member
 from .._members.wrappers import innermost, unwrap
-from .._types import Table
+from .._tables.batch import Batch
 from .base import Committee
 from .fitting import fit_members
 from .responses import Response
@@ -47,12 +47,13 @@ class DropoutCommittee(Committee, saved_as="dropout committee"):
     def __len__(self) -> int:
         return len(self.masks[0])
 
-    def outputs(self, X: Table, variances: bool = True) -> Outputs:
-        base, X = unwrap(self.estimators[0], X)
+    def outputs(self, batch: Batch, variances: bool = True) -> Outputs:
+        base, X = unwrap(self.estimators[0], batch.X)
+        batch = batch if X is batch.X else Batch(X)
         query = partial(self.response.of, base, X, False)
-        return adapter_of(base).predict_masked(base, X, self.masks, query)
+        return adapter_of(base).predict_masked(base, batch, self.masks, query)
 
     def evidence(self, data: TrainingSet, n_jobs: int | None) -> Evidence:
         rows = self.bags[0].left_out
-        each = self._on_rows(self.outputs, data.X, rows, len(self))
+        each = self._on_rows(self.outputs, data.batch, rows, len(self))
         return self._gather(data, [rows] * len(self), each)

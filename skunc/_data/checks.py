@@ -1,17 +1,21 @@
 """The checks that every public estimator makes of its parameters and of ``X``."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._tables.rows import as_indexable, count_rows
+from .._tables.batch import Batch
+from .._tables.rows import as_indexable, column_names, count_rows
 from .._types import Estimator, Seed, Table
+from .row_labels import blanked, find_row_labels
+from .training_set import TrainingSet
 
 
 @dataclass(frozen=True)
@@ -97,25 +101,55 @@ def record_columns(estimator: Estimator, X: Table) -> None:
             f"{type(estimator).__name__} needs at least 2 rows; got {n_rows} sample(s)."
         )
     estimator.__dict__.pop("n_features_in_", None)
-    if not isinstance(X, Mapping):
-        validate_data(estimator, X, skip_check_array=True)
+    names_only = pd.DataFrame(columns=list(X)) if isinstance(X, Mapping) else X
+    validate_data(estimator, names_only, skip_check_array=True)
+
+
+def without_row_labels(estimator: Estimator, data: TrainingSet) -> TrainingSet:
+    """Blank a file's row numbers, and note them for ``check_query``."""
+    is_fitted = hasattr(estimator, "n_features_in_")
+    if not (is_fitted and getattr(estimator, "warm_start", False)):
+        estimator.row_labels_ = find_row_labels(data.X)
+    X = blanked(data.X, getattr(estimator, "row_labels_", ()))
+    return data if X is data.X else replace(data, batch=Batch(X))
+
+
+def require_fitted(estimator: Estimator) -> None:
+    # scikit-learn's check builds all tags first, which slows a one-row query.
+    if not any(name.endswith("_") for name in vars(estimator)):
+        check_is_fitted(estimator)
 
 
 def check_query(estimator: Estimator, X: Table) -> Table:
-    """Check that new rows have the columns seen during fit, without converting."""
-    check_is_fitted(estimator)
+    """Check that new rows have the columns seen during fit, and convert nothing."""
+    require_fitted(estimator)
     X = as_indexable(X)
     if count_rows(X) == 0:
         raise ValueError("X has 0 sample(s); at least one row is needed.")
+    names = list(getattr(estimator, "feature_names_in_", ()))
     if isinstance(X, Mapping):
-        return X
-    if hasattr(estimator, "n_features_in_") and _is_flat(X):
+        X = _in_order(X, names or list(X))
+    elif column_names(X) == names:
+        pass  # scikit-learn's check takes as long as a one-row prediction.
+    elif hasattr(estimator, "n_features_in_") and _is_flat(X):
         raise ValueError(
             f"Expected a table of rows, got a flat {type(X).__name__}. Reshape your "
             "data: X.reshape(1, -1) or frame.iloc[[i]] is one row, and "
             "X.reshape(-1, 1) one column."
         )
-    return validate_data(estimator, X, skip_check_array=True, reset=False)
+    else:
+        validate_data(estimator, X, skip_check_array=True, reset=False)
+    return blanked(X, getattr(estimator, "row_labels_", ()))
+
+
+def _in_order(columns: Mapping, names: Sequence) -> dict:
+    if set(columns) != set(names):
+        raise ValueError(
+            "The keys of X should match the columns seen during fit. Missing: "
+            f"{[name for name in names if name not in columns]}; unseen at fit time: "
+            f"{[name for name in columns if name not in names]}."
+        )
+    return {name: columns[name] for name in names}
 
 
 def _is_flat(X: Table) -> bool:

@@ -13,6 +13,7 @@ from sklearn.utils import check_array, column_or_1d
 
 from .._maths.support import Support
 from .._saving import Saved
+from .._tables.batch import Batch
 from .._tables.rows import as_indexable, count_rows, fingerprint, take_rows
 from .._types import FitParameters, Table
 
@@ -23,13 +24,13 @@ _VALIDATION_NAME = re.compile(r"(^|_)(val|valid|validation|eval)(_|$)")
 class TrainingSet:
     """The rows with a non-zero weight, and the members' other fit parameters.
 
-    ``X`` and ``y`` are as the user gave them. ``targets`` is ``y`` as columns of
+    ``batch.X`` and ``y`` are as the user gave them. ``targets`` is ``y`` as columns of
     numbers or as class codes, and ``classes`` holds the members' label for each code.
     ``weights`` is None where all are equal, and ``groups`` holds codes. ``kept`` says
     which of the user's rows these are, or None for all.
     """
 
-    X: Table
+    batch: Batch
     y: Table
     weights: np.ndarray | None
     groups: np.ndarray | None
@@ -49,7 +50,7 @@ class TrainingSet:
             if values is not None:
                 check_length(values, name, n_rows)
         weights = parameters.pop("sample_weight", None)
-        data = cls(X, y, None, None, None, parameters)
+        data = cls(Batch(X), y, None, None, None, parameters)
         if weights is not None:
             weights = read_weights(weights, n_rows)
             data = replace(data, weights=weights).only(weights > 0)
@@ -63,7 +64,7 @@ class TrainingSet:
             kept = np.ones(len(self), bool) if self.kept is None else self.kept.copy()
             kept[kept] = keep
             groups = None if self.groups is None else _read_groups(self.groups[rows])
-            data = type(self)(X, y, None, groups, kept, parameters)
+            data = type(self)(Batch(X), y, None, groups, kept, parameters)
         # Rounding keeps the weights' scale from moving penalties and tree splits.
         weights = (weights / weights.mean()).astype(np.float32).astype(np.float64)
         return replace(data, weights=weights if np.ptp(weights) else None)
@@ -73,8 +74,12 @@ class TrainingSet:
         """Each row's position among those that ``fit`` was given."""
         return np.arange(len(self)) if self.kept is None else np.flatnonzero(self.kept)
 
+    @property
+    def X(self) -> Table:
+        return self.batch.X
+
     def __len__(self) -> int:
-        return count_rows(self.X)
+        return len(self.batch)
 
     @property
     def labels(self) -> np.ndarray | None:

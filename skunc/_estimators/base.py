@@ -27,7 +27,8 @@ from .._familiarity.reference import Reference
 from .._maths.decomposition import Outputs
 from .._members.wrappers import innermost, nesting, parts
 from .._saving import Saved
-from .._tables.rows import as_indexable, count_rows, take_rows
+from .._tables.batch import Batch
+from .._tables.rows import count_rows, take_rows
 from .._types import Estimator, Table
 from .remembering import Sample, draw_sample, make_reference, read_times
 
@@ -83,13 +84,14 @@ class BaseUncertainty(Saved, BaseEstimator):
             checks.all_or_nothing(self),
             training_session(self.n_jobs, self.verbose) as workers,
         ):
+            data = checks.without_row_labels(self, data)
             checks.record_columns(self, data.X)
             data, response = self._read_target(data, template)
             data = self._note_repeats(data)
             sample, timed = None, None
             if self.calibration is not None:
-                sample = draw_sample(data.X, np.arange(len(data)))
-                timed = read_times(data.X, self.time_column, sample)
+                sample = draw_sample(data.batch, np.arange(len(data)))
+                timed = read_times(data.batch, self.time_column, sample)
             # Rows that calibrate, but that an earlier Pipeline step may have seen.
             self.n_unchecked_rows_ = len(data) if self.calibration else 0
             data = replace(data, parameters=member_parameters(self, template, data))
@@ -126,8 +128,8 @@ class BaseUncertainty(Saved, BaseEstimator):
                 "or fit was run by skunc 0.1. Fit with a Pipeline base that makes "
                 "numbers of X, as a vectoriser does."
             )
-        names = reference.view.schema.names
-        p_values, blamed = map_chunks(reference.judge, X, 1000, self.n_jobs)
+        names = reference.view.names
+        p_values, blamed = map_chunks(reference.judge, Batch(X), 1000, self.n_jobs)
         return Familiarity(p_values, np.fromiter(names, object)[blamed])
 
     @property
@@ -135,7 +137,7 @@ class BaseUncertainty(Saved, BaseEstimator):
         """The name, or else the position, of the time column. None if there is none."""
         if self.reference_ is None or self.reference_.drift is None:
             return None
-        return self.reference_.view.schema.names[self.reference_.drift.column]
+        return self.reference_.view.names[self.reference_.drift.column]
 
     def get_metadata_routing(self) -> MetadataRouter:
         """Describe what ``fit`` uses itself, and what it passes to the base."""
@@ -234,7 +236,7 @@ class BaseUncertainty(Saved, BaseEstimator):
         X = checks.check_query(self, X)
         self._require_calibration("update")
         check_length(y, "y", count_rows(X))
-        times = None if self.reference_ is None else self.reference_.times(X)
+        times = None if self.reference_ is None else self.reference_.times(Batch(X))
         rows = (
             np.arange(count_rows(X)) if times is None else times.argsort(kind="stable")
         )
@@ -248,13 +250,13 @@ class BaseUncertainty(Saved, BaseEstimator):
             )
         if self.seen_rows_ is not None:
             self.seen_rows_.refuse(
-                pair_keys(row_keys(as_indexable(X)), row_keys(targets))
+                pair_keys(row_keys(checks.check_query(self, X)), row_keys(targets))
             )
         self.n_unchecked_rows_ = 0
 
     def _in_chunks(
         self,
-        function: Callable[[Table, Outputs], Sequence[np.ndarray]],
+        function: Callable[[Batch, Outputs], Sequence[np.ndarray]],
         X: Table,
         variances: bool = False,
     ) -> list[np.ndarray]:
@@ -262,7 +264,7 @@ class BaseUncertainty(Saved, BaseEstimator):
         X, committee = checks.check_query(self, X), self.committee_
         return map_chunks(
             lambda rows: function(rows, committee.outputs(rows, variances)),
-            X,
+            Batch(X),
             len(committee) * committee.response.n_columns,
             self.n_jobs,
         )

@@ -8,18 +8,19 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
-from sklearn.utils.validation import check_is_fitted
 
 from .._adapters import adapter_of
 from .._calibration.classification import ProbabilityCalibration
 from .._calibration.evidence import Evidence
 from .._calibration.sets import SetCalibration
 from .._committees.responses import Probabilities
+from .._data import checks
 from .._data.labels import encode_labels, find_labels, read_class_order, read_labels
 from .._data.training_set import TrainingSet, check_length
 from .._maths.decomposition import ORDINAL_MEASURES, Outputs, Uncertainty, apply_measure
 from .._members.wrappers import innermost
 from .._networks.neural import NeuralClassifier
+from .._tables.batch import Batch
 from .._types import Estimator, Table
 from .base import BaseUncertainty
 
@@ -56,7 +57,7 @@ class UncertainClassifier(ClassifierMixin, BaseUncertainty):
         Uncertainty
             ``(total, aleatoric, epistemic)``, each of shape ``(n_rows,)``.
         """
-        check_is_fitted(self)
+        checks.require_fitted(self)
         columns = (
             self._ordered_columns(measure)
             if measure in ORDINAL_MEASURES
@@ -89,7 +90,7 @@ class UncertainClassifier(ClassifierMixin, BaseUncertainty):
         ndarray of bool, of shape (n_rows, n_classes)
             Columns are in the order of ``classes_``.
         """
-        check_is_fitted(self)
+        checks.require_fitted(self)
         if (rule := self.set_calibration_) is None:
             raise ValueError(
                 "With calibration=None, sets need held-out rows: call "
@@ -97,7 +98,7 @@ class UncertainClassifier(ClassifierMixin, BaseUncertainty):
             )
         thresholds = rule.thresholds(coverage, per_class, self.classes_)
 
-        def sets(rows: Table, outputs: Outputs) -> list[np.ndarray]:
+        def sets(rows: Batch, outputs: Outputs) -> list[np.ndarray]:
             members, far, doubt = self._calibrated(rows, outputs)
             doubt = far if rule.knows_drift else doubt
             return [rule.sets(members.mean(axis=0), thresholds, doubt, coverage)]
@@ -149,14 +150,14 @@ class UncertainClassifier(ClassifierMixin, BaseUncertainty):
     ) -> list[np.ndarray]:
         return self._in_chunks(lambda *chunk: function(self._calibrated(*chunk)[0]), X)
 
-    def _calibrated(self, X: Table, outputs: Outputs) -> Sequence[np.ndarray]:
+    def _calibrated(self, batch: Batch, outputs: Outputs) -> Sequence[np.ndarray]:
         """Return the members' probabilities, and the reference's two doubts."""
         members, doubts = outputs.values, [np.zeros(outputs.values.shape[1])] * 2
         if self.calibration_ is None:
             return members, *doubts
         if self.reference_ is not None:
-            doubts = [*self.reference_.doubts(X)]
-        members = self.calibration_.apply(X, members)
+            doubts = [*self.reference_.doubts(batch)]
+        members = self.calibration_.apply(batch, members)
         return self.calibration_.with_guesses(members, doubts[1]), *doubts
 
     def _stated_columns(self) -> np.ndarray | None:

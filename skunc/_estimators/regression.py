@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags, get_tags
-from sklearn.utils.validation import check_is_fitted
 
 from .._calibration.evidence import Evidence
 from .._calibration.regression import RegressionCalibration
@@ -23,6 +22,7 @@ from .._maths.conformal import Interval
 from .._maths.decomposition import Outputs, Uncertainty, from_parts
 from .._maths.support import Support
 from .._networks.neural import NeuralRegressor
+from .._tables.batch import Batch
 from .._tables.rows import as_indexable, count_rows
 from .._types import Estimator, Frozen, Table
 from .base import BaseUncertainty
@@ -80,7 +80,7 @@ class UncertainRegressor(RegressorMixin, BaseUncertainty):
 
         With ``calibration=None`` it is scipy's normal, until ``conformalize``.
         """
-        check_is_fitted(self)
+        checks.require_fitted(self)
         parts = self._query(self.calibration_.distribution_parts, X)
         return self.calibration_.distribution(parts, is_flat=not self.target_shape_)
 
@@ -100,7 +100,7 @@ class UncertainRegressor(RegressorMixin, BaseUncertainty):
         Interval
             ``(lower, upper)``, each shaped like ``predict(X)``.
         """
-        check_is_fitted(self)
+        checks.require_fitted(self)
         self.calibration_.require_coverage(coverage)
         interval = partial(self.calibration_.interval, coverage=coverage)
         ends = self._query(interval, X)
@@ -116,7 +116,7 @@ class UncertainRegressor(RegressorMixin, BaseUncertainty):
         y : array-like of shape (n_rows[, n_targets])
             Their targets.
         """
-        check_is_fitted(self)
+        checks.require_fitted(self)
         parts = self._query(self.calibration_.distribution_parts, X)
         targets = self._read_outcomes(y, len(parts[0]))
         self._accept_held_out(X, targets)
@@ -163,13 +163,13 @@ class UncertainRegressor(RegressorMixin, BaseUncertainty):
         return tags
 
     def _mean_and_uncertainty(self, X: Table) -> tuple[np.ndarray, Uncertainty]:
-        check_is_fitted(self)
+        checks.require_fitted(self)
         parts = self._query(self.calibration_.decompose, X)
         mean, aleatoric, epistemic = map(self._shaped, parts)
         return mean, from_parts(aleatoric, epistemic)
 
     def _from_members(self, function: Callable, X: Table) -> np.ndarray:
-        def moved(_: Table, outputs: Outputs) -> list[np.ndarray]:
+        def moved(_: Batch, outputs: Outputs) -> list[np.ndarray]:
             return [function(self.calibration_.moved(outputs.values))]
 
         return self._in_chunks(moved, X)[0]
@@ -177,7 +177,7 @@ class UncertainRegressor(RegressorMixin, BaseUncertainty):
     def _query(self, method: Callable, X: Table) -> list[np.ndarray]:
         """Call ``method(rows, outputs, unseen)`` of the calibration, in chunks."""
 
-        def call(rows: Table, outputs: Outputs) -> list[np.ndarray]:
+        def call(rows: Batch, outputs: Outputs) -> list[np.ndarray]:
             if self.reference_ is None:
                 return method(rows, outputs, 0.0)
             unseen = self.reference_.variance(rows, outputs.values.mean(axis=0))

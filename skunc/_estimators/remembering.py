@@ -13,9 +13,8 @@ from .._familiarity.reference import Reference
 from .._familiarity.view import View
 from .._maths.robust import winsorise
 from .._members.wrappers import input_names, transformers
-from .._tables.rows import take_rows
-from .._tables.schema import Schema
-from .._types import Estimator, Table
+from .._tables.batch import Batch
+from .._types import Estimator
 
 _ROWS, _MOST_CELLS = (500, 20_000), 2_000_000
 
@@ -29,38 +28,40 @@ class Sample(NamedTuple):
 
 
 def draw_sample(
-    X: Table,
+    batch: Batch,
     rows: np.ndarray,
     steps: Sequence[Estimator] = (),
     names: list[str] | None = None,
 ) -> Sample | None:
+    X = batch.X
     n_cells = getattr(X, "nnz", np.prod(getattr(X, "shape", len(rows))))
     size = np.clip(_MOST_CELLS * len(rows) // max(n_cells, 1), *_ROWS)
     rows = np.random.default_rng(0).permutation(rows)[:size]
-    found = View.find(take_rows(X, rows), steps, names)
+    found = View.find(batch[rows], steps, names)
     return None if found is None else Sample(rows, *found)
 
 
 def read_times(
-    X: Table, wanted: object, sample: Sample | None
+    batch: Batch, wanted: object, sample: Sample | None
 ) -> tuple[int, np.ndarray] | None:
     """Return the position of the time column, and every row's time."""
-    schema = Schema([], [], {}) if sample is None else sample.view.schema
-    if (column := _find_time_column(wanted, schema)) is None or sample is None:
+    names, kinds = (
+        ([], []) if sample is None else (sample.view.names, sample.view.schema.kinds)
+    )
+    if (column := _find_time_column(wanted, names, kinds)) is None or sample is None:
         return None
-    (times,) = map_chunks(lambda rows: [sample.view.read(rows, np.array([column]))], X)
-    if schema.kinds[column] != "category" and not np.isnan(times).all():
-        return column, times[:, 0]
+    (times,) = map_chunks(lambda rows: [sample.view.read(rows)[:, column]], batch)
+    if kinds[column] != "category" and not np.isnan(times).all():
+        return column, times
     if wanted == "auto":
         return None
     raise ValueError(
         f"time_column={wanted!r} must hold dates or numbers, but is empty or holds "
-        "other text. Convert it, as with pandas.to_datetime."
+        "text that is ambiguous or no date. Convert it, as with pandas.to_datetime."
     )
 
 
-def _find_time_column(wanted: object, schema: Schema) -> int | None:
-    names, kinds = schema.names, schema.kinds
+def _find_time_column(wanted: object, names: list, kinds: list[str]) -> int | None:
     if wanted is None or wanted == "auto":
         return kinds.index("date") if wanted and "date" in kinds else None
     if wanted in names:
@@ -84,7 +85,9 @@ def make_reference(
     model, left_out = committee.estimators[0], committee.bags[0].left_out
     is_image = len(getattr(data.X, "shape", ())) > 2
     if (sample is None or is_image) and len(left_out) > 1 and transformers(model):
-        sample = draw_sample(data.X, left_out, transformers(model), input_names(model))
+        sample = draw_sample(
+            data.batch, left_out, transformers(model), input_names(model)
+        )
     if sample is None:
         return None
     is_unknown = np.isnan(pooled[sample.rows, 0])
@@ -97,5 +100,10 @@ def make_reference(
         predictions = [*zip(known.T[..., None], noise.tolist(), strict=True)]
     units = rows if data.groups is None else data.groups[rows]
     return Reference.fit(
-        sample.view, sample.cells[order], units, predictions, committee.seed
+        sample.view,
+        sample.cells[order],
+        units,
+        predictions,
+        data.labels is None,
+        committee.seed,
     )

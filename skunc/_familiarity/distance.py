@@ -10,6 +10,7 @@ from typing import Self
 
 import numpy as np
 
+from .._maths.effects import slots_of
 from .._maths.robust import winsorise
 from .._saving import Saved
 from .extent import Extent
@@ -71,7 +72,7 @@ class Distance(Saved, saved_as="distance"):
         inputs = np.arcsinh(np.nan_to_num(extent.standardise(known[:_TREE_ROWS])))
         effects = {}
         for column in np.flatnonzero(is_category).tolist():
-            slots = _slots(known[:, column])
+            slots = slots_of(known[:, column])
             effect, crossed = level_effects(slots, centred, slots.max() + 2)
             effects[column] = effect / (effect[slots].std() or 1)
             inputs[:, column] = crossed[:_TREE_ROWS] / (crossed.std() or 1)
@@ -138,17 +139,12 @@ class Distance(Saved, saved_as="distance"):
         return _KNEE / (1 + chance**3)
 
 
-def _slots(codes: np.ndarray) -> np.ndarray:
-    """Number gaps 0, new levels 1, and the known levels from 2."""
-    return np.where(np.isnan(codes), 0, codes + 2).astype(int)
-
-
 def _points(
     cells: np.ndarray, values: np.ndarray, effects: dict[int, np.ndarray]
 ) -> np.ndarray:
     points = np.where(np.isnan(values), 0, values)
     for column, effect in effects.items():
-        points[:, column] = effect.take(_slots(cells[:, column]), mode="clip")
+        points[:, column] = effect.take(slots_of(cells[:, column]), mode="clip")
     return points
 
 

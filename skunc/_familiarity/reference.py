@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from .._saving import Saved
-from .._types import Table
+from .._tables.batch import Batch
 from .distance import Distance
 from .extent import Extent
 from .oddness import Oddness
@@ -53,6 +53,7 @@ class Reference(Saved, saved_as="reference"):
         cells: np.ndarray,
         units: np.ndarray,
         predictions: list[tuple[np.ndarray, float]],
+        is_regression: bool,
         seed: int,
     ) -> Self:
         """Learn from shuffled rows, of which the first have out-of-bag predictions.
@@ -65,6 +66,8 @@ class Reference(Saved, saved_as="reference"):
         for column in np.flatnonzero(is_category):
             cells[_is_lone_level(cells[:, column], units), column] = -1
         extent = Extent.fit(cells, is_category)
+        if is_regression:  # There, a new level of many is a term of the variance.
+            extent.scale[list(view.schema.many_levels)] = np.inf
         distances = [
             Distance.fit(cells, is_category, extent, *each, seed)
             for each in predictions
@@ -77,40 +80,34 @@ class Reference(Saved, saved_as="reference"):
             is_near = np.arange(len(rows)) % 2 == 0
         return cls(view, distances, cells[rows[is_near]], cells[rows[~is_near]])
 
-    def variance(self, X: Table, mean: np.ndarray) -> np.ndarray:
+    def variance(self, batch: Batch, mean: np.ndarray) -> np.ndarray:
         """Return the ``(row, target)`` epistemic variance of far and of later rows."""
-        cells, drift = self._read(X)
+        cells, drift = self._read(batch)
         pairs = zip(self.distances, cells, mean.T, strict=True)
         return np.transpose([far.variance(*row) for far, *row in pairs]) + drift
 
-    def doubts(self, X: Table) -> tuple[np.ndarray, np.ndarray]:
+    def doubts(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
         """Return a classifier's share of guesses: for distance alone, and for all."""
-        (cells,), drift = self._read(X)
+        (cells,), drift = self._read(batch)
         far = self.distances[0].doubt(cells)
         return far, 1 - (1 - far) * np.exp(-drift[:, 0])
 
-    def judge(self, X: Table) -> list[np.ndarray]:
+    def judge(self, batch: Batch) -> list[np.ndarray]:
         """Return each row's p-value, and the position of the column to blame."""
-        return self._oddness.judge(self.view.read(X))
+        return self._oddness.judge(self.view.read(batch))
 
-    def times(self, X: Table) -> np.ndarray | None:
-        if self.drift is None:
-            return None
-        return self.view.read(X, np.array([self.drift.column]))[:, 0]
+    def times(self, batch: Batch) -> np.ndarray | None:
+        return (
+            None if self.drift is None else self.view.read(batch)[:, self.drift.column]
+        )
 
-    def _read(self, X: Table) -> tuple[list[np.ndarray], np.ndarray]:
-        """Return each distance's cells and the drift, from one pass over the table."""
-        needed = self._needed
-        cells, drift = self.view.read(X, needed), self.drift
-        each = [cells[:, needed.searchsorted(far.columns)] for far in self.distances]
+    def _read(self, batch: Batch) -> tuple[list[np.ndarray], np.ndarray]:
+        """Return each distance's cells, and the drift."""
+        cells, drift = self.view.read(batch), self.drift
+        each = [cells[:, distance.columns] for distance in self.distances]
         if drift is None:
             return each, np.zeros((len(cells), 1))
-        return each, drift.at(cells[:, needed.searchsorted(drift.column)])
-
-    @cached_property
-    def _needed(self) -> np.ndarray:
-        time = [] if self.drift is None else [[self.drift.column]]
-        return np.unique(np.concatenate([*(d.columns for d in self.distances), *time]))
+        return each, drift.at(cells[:, drift.column])
 
     @cached_property
     def _oddness(self) -> Oddness:

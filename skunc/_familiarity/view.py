@@ -1,15 +1,15 @@
 """Find a table in whatever the ensemble is given."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
 from .._saving import Saved
-from .._tables.rows import is_frame
-from .._tables.schema import Schema
+from .._tables.batch import Batch
+from .._tables.schema import Schema, is_numeric
 from .._types import Estimator, Table
 
 # Of a wider table, so many of the fullest columns are kept, and the others summed.
@@ -24,63 +24,57 @@ class View(Saved, saved_as="view"):
     steps: Sequence[Estimator]
     kept: np.ndarray | None
     schema: Schema
+    names: list[Hashable]
 
     @classmethod
     def find(
-        cls, X: Table, steps: Sequence[Estimator] = (), names: Any = None
+        cls, batch: Batch, steps: Sequence[Estimator] = (), names: Any = None
     ) -> tuple[Self, np.ndarray] | None:
         """Return the view and the cells of these rows, or None if they hold none."""
-        if (table := _as_table(X, steps)) is None:
+        batch = _transformed(batch, steps)
+        if not (batch.is_table or sparse.issparse(batch.X)):
             return None
-        kept, is_sparse = None, sparse.issparse(table)
-        most = _MOST_SPARSE_COLUMNS if is_sparse else _MOST_DENSE_COLUMNS
-        if (is_sparse or _is_numeric(table)) and table.shape[1] > most:
-            filled = np.ravel((table != 0).sum(axis=0))
-            # Of equally full columns, such as pixels, an even spread is kept.
-            order = np.lexsort([np.arange(len(filled)) * 0.618 % 1, -filled])
-            kept = np.sort(order[:most])
-        schema = Schema.fit(table := _narrowed(table, kept))
-        if names is not None or kept is not None:
-            chosen = range(len(schema.names)) if kept is None else kept.tolist()
-            chosen_names = [c if names is None else names[c] for c in chosen]
-            schema = replace(
-                schema, names=chosen_names + [OTHER_COLUMNS] * (kept is not None)
-            )
-        cells = schema.read(table)
-        is_known = np.where(schema.is_category, cells >= 0, ~np.isnan(cells))
-        return (cls(steps, kept, schema), cells) if is_known.any() else None
+        kept = _fullest(batch.X) if is_numeric(batch.X) or not batch.is_table else None
+        schema = (batch := _narrowed(batch, kept)).schema
+        if kept is not None:
+            names = [c if names is None else names[c] for c in kept.tolist()]
+            names += [OTHER_COLUMNS]
+        if np.isnan(cells := batch.cells(schema)).all():
+            return None
+        return cls(steps, kept, schema, names or schema.names), cells
 
-    def read(self, X: Table, positions: np.ndarray | None = None) -> np.ndarray:
-        return self.schema.read(
-            _narrowed(_as_table(X, self.steps), self.kept), positions
-        )
+    def read(self, batch: Batch) -> np.ndarray:
+        return _narrowed(_transformed(batch, self.steps), self.kept).cells(self.schema)
 
 
-def _as_table(X: Table, steps: Sequence[Estimator]) -> Table:
-    """Flatten arrays to a row each, and return None for what is no table."""
+def _transformed(batch: Batch, steps: Sequence[Estimator]) -> Batch:
     for step in steps:
-        X = step.transform(X)
-    if is_frame(X):
-        return X
-    if sparse.issparse(X):
-        return sparse.csr_array(X)
-    if isinstance(X, Mapping):
-        blocks = {name: np.asarray(values) for name, values in X.items()}
-        return {name: X[name] for name, b in blocks.items() if b.ndim == 1} or None
-    # Rows of unequal length stay one-dimensional.
-    X = np.asarray(X, object if isinstance(X, list | tuple) else None)
-    return X.reshape(len(X), -1) if X.ndim > 1 and X.size else None
+        batch = Batch(step.transform(batch.X))
+    return batch
 
 
-def _is_numeric(table: Table) -> bool:
-    return isinstance(table, np.ndarray) and table.dtype.kind in "biuf"
+def _as_matrix(X: Table) -> Table:
+    return sparse.csr_array(X) if sparse.issparse(X) else np.reshape(X, (len(X), -1))
 
 
-def _narrowed(table: Table, kept: np.ndarray | None) -> Table:
-    part = table if kept is None else table[:, kept]
-    part = part.toarray() if sparse.issparse(part) else part
+def _fullest(X: Table) -> np.ndarray | None:
+    X = _as_matrix(X)
+    most = _MOST_SPARSE_COLUMNS if sparse.issparse(X) else _MOST_DENSE_COLUMNS
+    if X.shape[1] <= most:
+        return None
+    filled = np.ravel((X != 0).sum(axis=0))
+    # Of equally full columns, such as pixels, an even spread is kept.
+    order = np.lexsort([np.arange(len(filled)) * 0.618 % 1, -filled])
+    return np.sort(order[:most])
+
+
+def _narrowed(batch: Batch, kept: np.ndarray | None) -> Batch:
     if kept is None:
-        return part
+        return (
+            batch if batch.is_table else Batch(batch.X)
+        )  # Sparse rows have no schema yet.
+    table = _as_matrix(batch.X)
+    part = table[:, kept].toarray() if sparse.issparse(table) else table[:, kept]
     is_other = np.ones(table.shape[1])
     is_other[kept] = 0
-    return np.column_stack([part, abs(table) @ is_other])
+    return Batch(np.column_stack([part, abs(table) @ is_other]))

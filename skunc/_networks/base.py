@@ -1,5 +1,6 @@
 """What the two built-in networks share, and how several are fitted at once."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
@@ -13,20 +14,24 @@ from .._data.bags import Bag, BagPlan
 from .._data.training_set import TrainingSet
 from .._engine.activations import ACTIVATIONS
 from .._engine.chunks import map_chunks
+from .._engine.process import limit_threads
 from .._engine.stack import Layers, Stack
 from .._engine.workers import Workers
 from .._maths.decomposition import Outputs
 from .._saving import Saved
-from .._tables.columns import read_columns
+from .._tables.batch import Batch
+from .._tables.levels import Identifiers
 from .._tables.rows import places_by
 from .._types import Seed, Table
 from .encoder import TableEncoder
+from .levels import LevelTask, columns_of, condensed, look_up
 from .objectives import Classes, MeanAndVariance
 from .selection import Trained, train_with_best_recipe, train_with_recipe
 from .training import Recipe, Run, Task
 
 _MOST_EPOCHS = 1_000_000
-_ODD_ROWS_PER_BLOCK = 256
+_OWN_ROWS_PER_BLOCK = 256
+_FLAG_BUDGET = 1000
 # Larger batches cost less a row, but small tables need the noise of small ones.
 _BATCH_STEP, _ROWS_PER_BATCH_STEP, _MOST_BATCH = 32, 300, 256
 _HUGE_TABLE, _HUGE_BATCH = 100_000, 512
@@ -47,6 +52,7 @@ class BaseNetwork(Saved, BaseEstimator):
     encoder_: TableEncoder
     objective_: Any
     layers_: Layers
+    effects_: list[np.ndarray]
 
     def __init__(
         self,
@@ -78,6 +84,7 @@ class BaseNetwork(Saved, BaseEstimator):
         """
         data = TrainingSet.read(X, y, fit_params)
         with checks.all_or_nothing(self):
+            data = checks.without_row_labels(self, data)
             fit_networks([self], data, [Bag.of(np.ones(len(data)))], Workers())
         return self
 
@@ -136,6 +143,7 @@ class BaseNetwork(Saved, BaseEstimator):
         self.encoder_, self.objective_ = encoder, objective
         self.seed_ = checks.draw_seed(self.random_state)
         self.loss_curve_: list[float] = []
+        self.effects_ = []
 
     def _run(self, task: Task, data: TrainingSet, bag: Bag) -> Run:
         """Hold rows out if the bag leaves none, and go on from any earlier training."""
@@ -159,11 +167,22 @@ class BaseNetwork(Saved, BaseEstimator):
         self.loss_curve_ = [*self.loss_curve_, *trained.history.loss_curve]
         self.n_iter_ = len(trained.history.loss_curve)
 
+    def _own_inputs(self, cells: np.ndarray, inputs: np.ndarray) -> np.ndarray:
+        """Guess at gaps unlike any in training, and add the levels' effects."""
+        encoder = self.encoder_
+        if encoder.unforeseen(cells).any():
+            cells = encoder.with_stand_ins(cells, self.seed_)
+            inputs = encoder.expand(cells, inputs.shape[1] > encoder.n_plain + 1, float)
+        if not self.effects_:
+            return inputs
+        effects = look_up(self.effects_, columns_of(cells[:, encoder.coded]))
+        return np.hstack([inputs[:, : -1 - encoder.n_coded], effects, inputs[:, -1:]])
+
     def _predict_alone(self, X: Table) -> list[np.ndarray]:
-        def predict(rows: Table) -> list[np.ndarray]:
+        def predict(rows: Batch) -> list[np.ndarray]:
             return [p[0] for p in predict_networks([self], rows) if p is not None]
 
-        return map_chunks(predict, checks.check_query(self, X))
+        return map_chunks(predict, Batch(checks.check_query(self, X)))
 
 
 def fit_networks(
@@ -175,7 +194,8 @@ def fit_networks(
 ) -> None:
     """Fit networks that differ only in their seeds, each on its bag.
 
-    They share an encoder, which learns from ``X`` alone.
+    They share an encoder, which learns from ``X`` alone. What the levels of a category
+    do to ``y``, each learns from its own bag.
     """
     first = networks[0]
     if unknown := sorted(set(data.parameters) - {"sample_weight"}):
@@ -184,19 +204,66 @@ def fit_networks(
         )
     first._check_parameters()
     if first.warm_start and hasattr(first, "layers_"):
-        cells = first.encoder_.read(read_columns(checks.check_query(first, data.X)))
+        checks.check_query(first, data.X)
+        cells = first.encoder_.read(data.batch)
     else:
         checks.record_columns(first, data.X)
-        encoder = TableEncoder(first._ramp_budget)
-        cells = encoder.fit_read(read_columns(data.X))
         objective = first._objective.fit(data)
+        if hasattr(first, "encoder_") and not hasattr(first, "layers_"):
+            encoder = first.encoder_  # That of the members whom these join.
+            cells = encoder.read(data.batch)
+        else:
+            n_effects = condensed(objective.encode(data.y)).shape[1]
+            encoder, cells = _fit_encoder(data.batch, n_effects, first._ramp_budget)
         for network in networks:
             network._start(data.X, encoder, objective)
     task = first._plan(first.encoder_.expand(cells, True, np.float32), data)
     runs = [n._run(task, data, bag) for n, bag in zip(networks, bags, strict=True)]
+    runs = _with_effects(networks, runs, data, cells, task.inputs)
     trained = _train(networks, task, runs, workers, dropout)
     for network, result in zip(networks, trained, strict=True):
         network._adopt(result)
+
+
+def _fit_encoder(
+    batch: Batch, n_effects: int, ramp_budget: int
+) -> tuple[TableEncoder, np.ndarray]:
+    encoder = TableEncoder(schema := batch.schema, n_effects=n_effects)
+    encoder.fit(cells := encoder.read(batch), ramp_budget, _FLAG_BUDGET)
+    for name, meaning in zip(schema.names, schema.meanings, strict=True):
+        if isinstance(meaning, Identifiers):
+            warnings.warn(
+                f"Column {name!r} has a different text in most rows, so it is ignored "
+                "as an identifier. If it holds numbers or dates, convert it; if "
+                "sentences, add a vectoriser.",
+                stacklevel=2,
+            )
+    return encoder, cells
+
+
+def _with_effects(
+    networks: Sequence[BaseNetwork],
+    runs: list[Run],
+    data: TrainingSet,
+    cells: np.ndarray,
+    inputs: np.ndarray,
+) -> list[Run]:
+    encoder = networks[0].encoder_
+    if not len(encoder.coded):
+        return runs
+    levels = LevelTask(
+        columns_of(cells[:, encoder.coded]),
+        encoder.coded_sizes,
+        encoder.apart_from_coded(inputs),
+        condensed(networks[0].objective_.encode(data.y)),
+        np.arange(len(data)) if data.groups is None else data.groups,
+    )
+    filled = []
+    with limit_threads(1):  # Rounding must not depend on the number of threads.
+        for network, run in zip(networks, runs, strict=True):
+            network.effects_, effects = levels.fit(run.bag.seen, run.seed)
+            filled.append(run._replace(effects=effects))
+    return filled
 
 
 def _train(
@@ -224,31 +291,35 @@ def _train(
 
 
 def predict_networks(
-    networks: Sequence[BaseNetwork], X: Table, masks: Layers | None = None
+    networks: Sequence[BaseNetwork], batch: Batch, masks: Layers | None = None
 ) -> Outputs:
     """Predict with networks that were fitted on one table, encoding it once.
 
     The work is in float64, where a row's rounding does not depend on its batch.
     """
     encoder = networks[0].encoder_
-    cells = encoder.read(read_columns(X))
+    cells = encoder.read(batch)
     ramps = any(n.layers_[0].shape[1] > encoder.n_plain + 1 for n in networks)
     inputs = encoder.expand(cells, ramps, np.float64)
-    odd_rows = np.flatnonzero(encoder.unforeseen(cells).any(axis=1))
+    own_rows = np.flatnonzero(
+        encoder.unforeseen(cells).any(axis=1) | bool(encoder.n_coded)
+    )
     outputs: list[Any] = [None] * len(networks)
     shapes = [(n.activation, *(layer.shape for layer in n.layers_)) for n in networks]
     for (activation, (_, width), *_), places in places_by(shapes).items():
         stack = Stack([networks[p].layers_ for p in places], activation, np.float64)
-        results = stack.predict(inputs[:, -width:], masks)
-        # Each member makes its own guess at a value unlike any in training.
-        for start in range(0, len(odd_rows), _ODD_ROWS_PER_BLOCK):
-            rows = odd_rows[start : start + _ODD_ROWS_PER_BLOCK]
-            guesses = [
-                encoder.with_stand_ins(cells[rows], networks[p].seed_) for p in places
-            ]
-            own_inputs = encoder.expand(np.concatenate(guesses), ramps, np.float64)
-            own_inputs = own_inputs.reshape(len(places), len(rows), -1)
-            results[..., rows] = stack.predict(own_inputs[..., -width:], masks)
+        if encoder.n_coded:
+            n_members = len(masks[0] if masks else places)
+            results = np.empty(
+                (n_members, networks[0].objective_.n_outputs, len(inputs))
+            )
+        else:
+            results = stack.predict(inputs[:, -width:], masks)
+        for start in range(0, len(own_rows), _OWN_ROWS_PER_BLOCK):
+            rows = own_rows[start : start + _OWN_ROWS_PER_BLOCK]
+            block = cells[rows], inputs[rows]
+            own = np.stack([networks[p]._own_inputs(*block) for p in places])
+            results[..., rows] = stack.predict(own[..., -width:], masks)
         for place, result in zip(places, np.split(results, len(places)), strict=True):
             outputs[place] = result
     return networks[0]._read_outputs(networks, np.concatenate(outputs), inputs)

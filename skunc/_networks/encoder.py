@@ -1,18 +1,18 @@
 """Turn a table into the inputs of skunc's own networks."""
 
-import warnings
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from .._saving import Saved
-from .._tables.columns import Column, Kind, as_numbers, factorize, kind_of
+from .._tables.batch import Batch
+from .._tables.rows import thin
+from .._tables.schema import Schema
 
 _GAP = np.inf  # The code of a missing value, which no category has.
-_FEW_LEVELS, _MOST_LEVELS = 20, 200
-# In rows. Where the usual level is thin, all but the common ones only fit noise.
-_THIN_LEVEL, _COMMON_LEVEL = 3, 10
+# Of a category with many levels, only the common ones get a flag: in rows, and a share.
+_COMMON_LEVEL, _COMMON_SHARE = 10, 0.005
 _MOST_RAMPS = 1000
 _MOST_RAMP_CELLS = 250_000_000  # A gigabyte.
 _RAMPS_PER_NUMBER = 12, 32
@@ -29,51 +29,80 @@ class TableEncoder(Saved, saved_as="encoder"):
 
     Expanded rows hold ramps, then the plain inputs, then a one, so a network that
     has no use for the ramps takes the trailing columns. The plain inputs are
-    standardised numbers, flags for missing ones, and one-hot categories. A ramp
-    rises from 0 to 1 between two neighbouring quantiles of a number.
+    standardised numbers, flags for gaps and for levels, and room for the effects of
+    the ``coded`` columns' levels, which each network fills in. A ramp rises from 0 to
+    1 between two neighbouring quantiles of a number.
 
     Parameters
     ----------
-    ramp_budget : int
-        About how many ramps to share among the numeric columns.
-    strict : bool
-        Whether odd cells are errors. If not, they count as missing.
+    schema : Schema
+        What the table's columns mean.
+    n_extra : int
+        How many more numbers come with each row.
+    n_effects : int
+        The inputs to leave for a category that has many levels, or some with no flag.
     """
 
-    def __init__(self, ramp_budget: int, strict: bool = True) -> None:
-        self.ramp_budget = ramp_budget
-        self.strict = strict
-        self.cycles = _DAYS_PER_CYCLE
+    def __init__(self, schema: Schema, n_extra: int = 0, n_effects: int = 0) -> None:
+        self.schema, self.n_effects = schema, n_effects
+        kinds = schema.kinds + ["number"] * n_extra
+        numbers = [
+            (position, days)
+            for position, kind in enumerate(kinds)
+            if kind != "category"
+            for days in (0, *(_DAYS_PER_CYCLE if kind == "date" else ()))
+        ]
+        self._sources = np.array(
+            [position for position, _ in numbers]
+            + [*np.flatnonzero(schema.is_category)],
+            int,
+        )
+        self._cycles = np.array([days for _, days in numbers])
+        self.coded = np.empty(0, int)
 
-    def fit_read(self, columns: list[Column]) -> np.ndarray:
-        self.kinds: list[Kind] = [kind_of(column) for column in columns]
-        self.levels = {
-            position: self._choose_levels(column)
-            for position, column in enumerate(columns)
-            if self.kinds[position] == "category"
-        }
-        cells = self._read(columns)
-        sample = np.sort(cells[:: -(-len(cells) // _SAMPLE_ROWS)].T, axis=1)
+    def fit(self, cells: np.ndarray, ramp_budget: int, flag_budget: int) -> None:
+        """Learn from the training rows, as ``read`` gives them.
+
+        The budgets are about how many ramps, and at most how many levels' flags.
+        """
+        sample = np.sort(cells[thin(len(cells), _SAMPLE_ROWS)].T, axis=1)
         present = [values[~np.isnan(values)] for values in sample]
-        n_numbers = len(present) - len(self.levels)
         self._fit_gaps(cells, present)
-        self._fit_numbers(present[:n_numbers])
-        self._fit_ramps(present, len(cells))
-        self._fit_flags(cells, n_numbers)
-        return cells
+        self._fit_numbers(present[: len(self._cycles)])
+        self._fit_ramps(present, len(cells), ramp_budget)
+        self._fit_flags(cells, flag_budget)
 
     @property
     def n_plain(self) -> int:
-        return len(self._numbers) + len(self._flag_source)
+        return len(self._numbers) + len(self._flag_source) + self.n_coded
 
-    def read(self, columns: list[Column]) -> np.ndarray:
-        """Return numbers, then category codes, with NaN for what is missing or new."""
-        if len(columns) != len(self.kinds):
-            raise ValueError(
-                f"X has {len(columns)} values per row, but had {len(self.kinds)} "
-                "during fit."
-            )
-        return self._read(columns)
+    @property
+    def n_coded(self) -> int:
+        return len(self.coded) * self.n_effects
+
+    @property
+    def coded_sizes(self) -> list[int]:
+        meanings: list[Any] = self.schema.meanings
+        return [meanings[position].size + 2 for position in self._sources[self.coded]]
+
+    def read(self, batch: Batch) -> np.ndarray:
+        return self.arrange(batch.cells(self.schema, strict=True))
+
+    def arrange(self, cells: np.ndarray) -> np.ndarray:
+        """Return numbers, then codes. A new level is a gap, unless it is coded."""
+        cells = cells[:, self._sources].astype(np.float64, copy=False)
+        if len(cyclic := np.flatnonzero(self._cycles)):
+            cells[:, cyclic] %= self._cycles[cyclic]
+        codes, kept = cells[:, len(self._cycles) :], cells[:, self.coded]
+        codes[codes < 0] = np.nan
+        cells[:, self.coded] = kept
+        return cells
+
+    def apart_from_coded(self, inputs: np.ndarray) -> np.ndarray:
+        """Return the expanded inputs that do not come from the coded columns."""
+        n_first = inputs.shape[1] - 1 - self.n_coded - len(self._flag_source)
+        flags = n_first + np.flatnonzero(~np.isin(self._flag_source, self.coded))
+        return inputs[:, np.concatenate([np.arange(n_first), flags])]
 
     def unforeseen(self, cells: np.ndarray) -> np.ndarray:
         """Mark the gaps in columns that had none during fit."""
@@ -99,51 +128,13 @@ class TableEncoder(Saved, saved_as="encoder"):
             blocks = [self._standardise(filled), flags - self._flag_share]
             if n_ramps:
                 blocks.insert(0, self._ramps(filled) - self._ramp_mean)
-            np.concatenate(blocks, axis=1, out=inputs[rows, :-1], casting="same_kind")
-        return inputs
-
-    def _read(self, columns: list[Column]) -> np.ndarray:
-        numbers, codes = [], []
-        for position, (column, kind) in enumerate(
-            zip(columns, self.kinds, strict=True)
-        ):
-            if kind == "category":
-                codes.append(self._codes(column, self.levels[position]))
-                continue
-            values = as_numbers(column, kind, self.strict)
-            if (infinite := np.isinf(values)).any():
-                if self.strict:
-                    raise ValueError(
-                        f"Input X contains infinity in column {column.name!r}. "
-                        "Replace it with a number, or with NaN if it is unknown."
-                    )
-                values = np.where(infinite, np.nan, values)
-            numbers.append(values)
-            if kind == "date":
-                numbers += [values % days for days in self.cycles]
-        return np.array(numbers + codes).T
-
-    def _choose_levels(self, column: Column) -> dict[Any, int]:
-        """Number the common values. The rare ones share the gap's flag."""
-        codes, values = factorize(column, self.strict)
-        counts = np.bincount(codes[codes >= 0], minlength=len(values))
-        many = len(values) > _FEW_LEVELS and np.median(counts) < _THIN_LEVEL
-        common = np.flatnonzero(counts >= (_COMMON_LEVEL if many else 1))
-        is_unique = many and len(values) > len(codes) / 2
-        if is_unique and self.strict and counts[common].sum() < counts.sum() / 10:
-            warnings.warn(
-                f"Column {column.name!r} has a different text in most rows, such as "
-                f"{values[0]!r}, so it is ignored as an identifier. If it holds "
-                "numbers or dates, convert it; if sentences, add a vectoriser.",
-                stacklevel=2,
+            np.concatenate(
+                blocks,
+                axis=1,
+                out=inputs[rows, : -1 - self.n_coded],
+                casting="same_kind",
             )
-        ranked = sorted(common, key=lambda code: (-counts[code], str(values[code])))
-        return {values[code]: rank for rank, code in enumerate(ranked[:_MOST_LEVELS])}
-
-    def _codes(self, column: Column, levels: dict[Any, int]) -> np.ndarray:
-        codes, values = factorize(column, self.strict)
-        known = [levels.get(value, np.nan) for value in values]
-        return np.array([*known, np.nan], np.float64)[codes]
+        return inputs
 
     def _fit_gaps(self, cells: np.ndarray, present: list[np.ndarray]) -> None:
         self._had_gaps = np.isnan(cells).any(axis=0)
@@ -172,10 +163,10 @@ class TableEncoder(Saved, saved_as="encoder"):
             values[:, bent] = np.arcsinh(values[:, bent] / self._knee[bent])
         return np.clip((values - self._mean) / self._scale, -1e6, 1e6)
 
-    def _fit_ramps(self, present: list[np.ndarray], n_rows: int) -> None:
+    def _fit_ramps(self, present: list[np.ndarray], n_rows: int, budget: int) -> None:
         n_numbers = max(1, len(self._numbers))
         n_bins = min(
-            np.clip(self.ramp_budget // n_numbers, *_RAMPS_PER_NUMBER),
+            np.clip(budget // n_numbers, *_RAMPS_PER_NUMBER),
             min(_MOST_RAMPS, _MOST_RAMP_CELLS // n_rows) // n_numbers,
             n_rows // _ROWS_PER_RAMP,
         )
@@ -196,17 +187,26 @@ class TableEncoder(Saved, saved_as="encoder"):
         values /= self._ramp_width
         return np.clip(values, 0, 1, out=values)
 
-    def _fit_flags(self, cells: np.ndarray, n_numbers: int) -> None:
+    def _fit_flags(self, cells: np.ndarray, budget: int) -> None:
         """List the one-hot inputs as a column, a code and its share of the rows."""
         shares = np.isnan(cells).mean(axis=0)
-        flags = [(position, _GAP, share) for position, share in enumerate(shares)]
-        for position in range(n_numbers, cells.shape[1]):
-            codes = cells[:, position]
+        flags: list = [(position, _GAP, share) for position, share in enumerate(shares)]
+        levels: list = []
+        coded = set()
+        for position in range(len(self._cycles), cells.shape[1]):
+            codes, least = cells[:, position], 1.0
             counts = np.bincount(codes[~np.isnan(codes)].astype(int))
-            flags += [(position, code, n / len(codes)) for code, n in enumerate(counts)]
-        varying = [flag for flag in flags if 0 < flag[2] < 1]
+            if self._sources[position] in self.schema.many_levels:
+                least = max(_COMMON_LEVEL, _COMMON_SHARE * len(codes))
+                coded.add(position)
+            common = np.flatnonzero(counts >= least)
+            levels += [(position, code, counts[code] / len(codes)) for code in common]
+        levels.sort(key=lambda flag: -flag[2])
+        coded |= {position for position, *_ in levels[budget:]}
+        varying = [flag for flag in flags + sorted(levels[:budget]) if 0 < flag[2] < 1]
         source, self._flag_code, self._flag_share = np.reshape(varying, (-1, 3)).T
         self._flag_source = source.astype(int)
+        self.coded = np.array(sorted(coded) if self.n_effects else [], int)
 
 
 def _quantiles(ordered: np.ndarray, shares: np.ndarray) -> np.ndarray:

@@ -13,6 +13,7 @@ from .._engine.dropout import TrainingMasks
 from .._engine.optimisers import Adam, RotatedAdam
 from .._engine.stack import Layers, Stack, members_in_cache
 from .._engine.workers import Advance
+from .._tables.rows import thin
 from .objectives import Objective
 
 MOST_VALIDATION_ROWS = 20_000  # More would cost time and change no choice.
@@ -70,11 +71,20 @@ class Task:
 
 
 class Run(NamedTuple):
-    """A network to train, from ``layers`` if it has any."""
+    """A network to train, from ``layers`` if it has any.
+
+    ``effects`` holds its own last inputs for every row, if there are any.
+    """
 
     seed: int
     bag: Bag
     layers: Layers | None = None
+    effects: np.ndarray | None = None
+
+    def fill_in(self, inputs: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        if self.effects is not None:
+            inputs[:, -1 - self.effects.shape[1] : -1] = self.effects[rows]
+        return inputs
 
 
 class History(NamedTuple):
@@ -113,6 +123,9 @@ def train_group(
     with np.errstate(all="ignore"):  # Divergence is reported once, afterwards.
         for step, rows in zip(range(1, n_steps + 1), batches, strict=False):
             batch, weights = inputs.take(rows, axis=0), task.weights.take(rows)
+            if runs[0].effects is not None:
+                for run, own_inputs, own_rows in zip(runs, batch, rows, strict=True):
+                    run.fill_in(own_inputs, own_rows)
             dealt = masks.deal(task.batch_size) if masks else None
             losses, slope = task.objective.loss(
                 stack.forward(batch, dealt),
@@ -134,7 +147,7 @@ def train_group(
         )
     curves /= task.steps_per_epoch * task.batch_size
     return [
-        _history(task, recipe, inputs, run.bag, list(saved), curve)
+        _history(task, recipe, inputs, run, list(saved), curve)
         for run, curve, *saved in zip(runs, curves.T, *checkpoints, strict=True)
     ]
 
@@ -143,15 +156,17 @@ def _history(
     task: Task,
     recipe: Recipe,
     inputs: np.ndarray,
-    bag: Bag,
+    run: Run,
     checkpoints: list[Layers],
     curve: np.ndarray,
 ) -> History:
-    stride = -(-len(inputs) // MOST_VALIDATION_ROWS)
-    rows = bag.left_out if len(bag.left_out) else np.arange(len(inputs))
-    if len(rows) > 1000:
-        rows = rows[rows % stride == 0]
-    outputs = Stack(checkpoints, task.activation, np.float32).predict(inputs[rows])
+    rows = run.bag.left_out if len(run.bag.left_out) else np.arange(len(inputs))
+    if len(rows) > 1000:  # All networks thin alike, so that their rows still pool.
+        rows = rows[
+            np.isin(rows, thin(len(inputs), MOST_VALIDATION_ROWS), kind="table")
+        ]
+    stack = Stack(checkpoints, task.activation, np.float32)
+    outputs = stack.predict(run.fill_in(inputs[rows], rows))
     return History(
         recipe, checkpoints, rows, list(outputs.swapaxes(1, 2)), curve.tolist()
     )

@@ -6,8 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from .._tables.columns import kind_of, read_columns
+from .._tables.dates import Dates
+from .._tables.numbers import DURATIONS, Numbers
 from .._tables.rows import is_frame
+from .._tables.schema import Schema
 from .._types import Table
 
 Feature = int | str
@@ -47,39 +49,43 @@ def as_frame(X: Table) -> pd.DataFrame:
 def read_axis(
     frame: pd.DataFrame, feature: Feature, limits: Limits, resolution: int
 ) -> Axis:
-    """Read a column of numbers or dates. Dates with a zone are given in UTC."""
+    """Read a column of numbers or dates. Dates with a zone count by its clock."""
     column = frame[_column_name(frame, feature)]
     name = column.name if isinstance(column.name, str) else f"x{column.name}"
-    (cells,) = read_columns(column.to_frame())
-    if column.dtype.kind in "iuf":
-        observed = column.to_numpy(np.float64, na_value=np.nan)
-        low, high = limits or (np.nanmin(observed), np.nanmax(observed))
-        return Axis(name, observed, np.linspace(low, high, resolution))
-    if kind_of(cells) != "date":
+    schema = Schema.fit(column.to_frame())
+    observed = schema.read(column.to_frame()).numbers[:, 0]
+    if schema.kinds == ["category"]:
         raise ValueError(
             f"Feature {column.name!r} has dtype {column.dtype}; choose a numeric one, "
             "or a date."
         )
-    dates = _in_utc(column)
-    grid = pd.date_range(*_in_utc(limits or (dates.min(), dates.max())), resolution)
+    if schema.kinds == ["number"]:
+        low, high = limits or (np.nanmin(observed), np.nanmax(observed))
+        return Axis(name, observed, np.linspace(low, high, resolution))
+    dates = pd.to_datetime(observed, unit="D").round("ms")
+    ends = [
+        pd.Timestamp(end).tz_localize(None)
+        for end in limits or (dates.min(), dates.max())
+    ]
+    grid = pd.date_range(*ends, resolution)
     if dates.normalize().equals(dates):  # The model has seen no other time of day.
         grid = grid.round("D")
     return Axis(name, dates.to_numpy(), grid.to_numpy())
 
 
-def _in_utc(dates: Any) -> pd.DatetimeIndex:
-    parsed = pd.to_datetime(list(dates), utc=True, errors="coerce", format="ISO8601")
-    return parsed.tz_localize(None)
-
-
 def _like(column: pd.Series, values: np.ndarray) -> Any:
     """Give a grid the type that the model knows from the column."""
-    if values.dtype.kind != "M":
-        return values.astype(np.float32 if column.dtype == np.float32 else np.float64)
-    dates = pd.DatetimeIndex(values)
-    if (zone := getattr(column.dtype, "tz", None)) is not None:
-        return dates.tz_localize("UTC").tz_convert(zone)
-    return dates if column.dtype.kind == "M" else dates.round("s").astype(str)
+    (meaning,) = Schema.fit(column.to_frame()).meanings
+    if isinstance(meaning, Dates):
+        dates = pd.DatetimeIndex(values).round("s")
+        if meaning.zone:
+            dates = dates.tz_localize(meaning.zone, False, "shift_forward")
+        return dates if column.dtype.kind == "M" else dates.astype(str)
+    if isinstance(meaning, Numbers) and meaning.unit == DURATIONS:
+        return pd.to_timedelta(values, "D")
+    if isinstance(meaning, Numbers) and not meaning.takes(""):
+        return [f"{value:f}{meaning.unit}" for value in values]
+    return values.astype(np.float32 if column.dtype == np.float32 else np.float64)
 
 
 def _column_name(frame: pd.DataFrame, feature: Feature) -> Any:

@@ -1,0 +1,93 @@
+"""The doubt about a level that training had seldom or never, whatever the base."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from .._maths.effects import backfit, slots_of, without_trend
+from .._maths.robust import winsorise
+from .._saving import Saved
+from .._tables.batch import Batch
+from .._tables.schema import Schema
+from .evidence import Evidence
+
+_COMMON_LEVEL = 30  # In rows. From there on, the members' spread is all that is left.
+_MOST_INPUTS = 200
+
+
+@dataclass(frozen=True)
+class Rarity(Saved, saved_as="rarity"):
+    """``tables`` holds a ``(slot, output)`` variance for each column of many levels.
+
+    If the levels' effects have the variance t, and the noise s, n rows leave an effect
+    the variance ``1 / (1 / t + n / s)``.
+    """
+
+    schema: Schema
+    tables: dict[int, np.ndarray]
+
+    @classmethod
+    def fit(
+        cls, evidence: Evidence, truth: np.ndarray
+    ) -> tuple[Self | None, np.ndarray]:
+        """Given the pooled rows' true outputs, also return their variances."""
+        batch, rows, groups = (
+            evidence.data.batch,
+            evidence.pool.rows,
+            evidence.data.groups,
+        )
+        out_of_bag = np.zeros(truth.shape)
+        if not batch.is_table or not (many := (schema := batch.schema).many_levels):
+            return None, out_of_bag
+        cells = batch.cells(schema)
+        columns = [slots_of(cells[:, position]) for position in many]
+        sizes = [size + 2 for size in many.values()]
+        pooled = [slots[rows] for slots in columns]
+        numbers = cells[
+            np.ix_(rows, np.flatnonzero(~schema.is_category)[:_MOST_INPUTS])
+        ]
+        random = np.random.default_rng(evidence.seed)
+        errors = truth - evidence.pooled
+        values = np.hstack([truth, errors])
+        rest = without_trend(
+            pooled, sizes, values - values.mean(axis=0), _standardised(numbers), random
+        )
+        noise, tables = winsorise(errors**2).mean(axis=0) + 1e-300, {}
+        fitted = backfit(pooled, sizes, rest)
+        for position, slots, size, effects in zip(
+            many, columns, sizes, fitted, strict=True
+        ):
+            # A base that ignores the column leaves it all in the errors, as noise. One
+            # that uses it leaves a little too, hence the square.
+            whole, left = np.split(effects.variance, 2)
+            prior = whole * (1 - np.minimum(left / (whole + 1e-300), 1) ** 2)
+            counts = _count_units(slots, size, groups)
+            tables[position] = _doubt(counts, prior, noise)
+            out_of_bag += _doubt(counts - 1, prior, noise)[slots[rows]]
+        return cls(schema, tables), out_of_bag
+
+    def predict(self, batch: Batch) -> np.ndarray:
+        cells = batch.cells(self.schema)
+        return np.sum(
+            [t[slots_of(cells[:, p])] for p, t in self.tables.items()], axis=0
+        )
+
+
+def _doubt(counts: np.ndarray, prior: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    counts = np.append(counts.clip(0, _COMMON_LEVEL), _COMMON_LEVEL)[:, None]
+    variances = prior / (1 + counts * (prior / noise))
+    return variances[:-1] - variances[-1]
+
+
+def _count_units(slots: np.ndarray, size: int, groups: np.ndarray | None) -> np.ndarray:
+    if groups is not None:
+        slots = np.unique(groups * np.int64(size) + slots) % size
+    return np.bincount(slots, minlength=size)
+
+
+def _standardised(numbers: np.ndarray) -> np.ndarray:
+    is_known = ~np.isnan(numbers)
+    middle = np.nansum(numbers, axis=0) / np.maximum(is_known.sum(axis=0), 1)
+    centred = np.where(is_known, numbers - middle, 0)
+    return centred / (centred.std(axis=0) + 1e-300)

@@ -1,0 +1,48 @@
+"""Keep a file's row numbers from the model.
+
+In a file that is sorted by its target they predict it perfectly, and never again.
+"""
+
+import re
+import warnings
+from collections.abc import Mapping, Sequence
+
+import narwhals as nw
+import numpy as np
+
+from .._tables.rows import column_names, count_rows, is_frame
+from .._tables.schema import Schema
+from .._types import Table
+
+# What pandas, polars, Arrow and R call them.
+_NAMES = re.compile(
+    r"|Unnamed: [\d.]+|__index_level_\d__|level_0|index|rownames|\.\.\.1"
+)
+
+
+def find_row_labels(X: Table) -> list[str]:
+    found = []
+    for name in column_names(X) or ():
+        if isinstance(name, str) and _NAMES.fullmatch(name):
+            schema = Schema.fit(column := {name: X[name]})
+            numbers = schema.read(column).numbers
+            is_whole = schema.kinds == ["number"] and np.all(numbers % 1 == 0)
+            if is_whole and len(np.unique(numbers)) > max(1, len(numbers) / 2):
+                found.append(name)
+                warnings.warn(
+                    f"Column {name!r} holds row numbers, so it is left out: the model "
+                    "sees zeros. Drop it, as with read_csv's index_col=0, or rename it "
+                    "if it is a feature.",
+                    stacklevel=4,
+                )
+    return found
+
+
+def blanked(X: Table, names: Sequence[str]) -> Table:
+    """Return a copy with zeros in these columns, which any base can take."""
+    if names and isinstance(X, Mapping):
+        return {**X, **dict.fromkeys(names, np.zeros(count_rows(X), int))}
+    if names and is_frame(X):
+        zeros = [nw.lit(0).alias(name) for name in names]
+        return nw.from_native(X).with_columns(zeros).to_native()
+    return X
