@@ -132,6 +132,8 @@ def days(*dates):
         ([" 1e3", "+2", "5.", "1'000"], [1000, 2, 5, 1000]),
         (["1", "#DIV/0!", "N/A", "?", "-", "", "2"], [1, *[NAN] * 5, 2]),
         ([f"{value} kg" for value in MANY], MANY),
+        ([*MANY, "<0.1", "85+"], [*MANY, 0.1, 85]),
+        ([*(f"{n}:00" for n in range(24)), "9.12"], [*np.arange(24) / 24, NAN]),
         (["Yes", "no ", "TRUE", None, False], [1, 0, 1, NAN, 0]),
         (["1 days 12:00:00", "06:00", datetime.time(18)], [1.5, 0.25, 0.75]),
         (["01/02/2024", "31/12/2024"], days("2024-02-01", "2024-12-31")),
@@ -193,7 +195,7 @@ def test_later_cells_are_read_by_what_training_showed(training, later):
 @pytest.mark.parametrize(
     ("training", "later", "message"),
     [
-        ([*MANY, "<0.1"], None, "'<0.1'. Correct it"),
+        ([*MANY, "about 3"], None, "'about 3'. Correct it"),
         ([*(f"{value} kg" for value in MANY), "5 g"], None, "'5 g'.* one unit"),
         (["1,5", "2,5", "3.25"], None, "'3.25'"),
         (["01/02/2024", "03/04/2024"], None, "'01/02/2024'.*dayfirst"),

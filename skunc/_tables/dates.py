@@ -18,10 +18,11 @@ _OFFSET = re.compile(
     r"(?:Z|UTC|GMT|(?:UTC|GMT)?([-+])(\d\d):?(\d\d)?)"
 )
 _YEAR_LAST = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(?:\d{4}|\d\d)(?![\d.])")
+_QUARTER = re.compile(r"(\d{4})[- ]?[Qq]([1-4])")
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 # pandas would also make dates of "May" and "3rd", in whatever year it is.
 _WHOLE_DATE = re.compile(
-    rf"(?i){_YEAR_LAST.pattern}|\d{{4}}([-/.]\d\d?[-/.]\d|-?q[1-4]$)|\d\d?[-/]\d{{4}}$"
+    rf"(?i){_YEAR_LAST.pattern}|\d{{4}}[-/.]\d\d?[-/.]\d|\d\d?[-/]\d{{4}}$"
     rf"|\d\d?[- ]?{_MONTH}[- ]?\d\d|(?=.*\b{_MONTH}\b).*\b\d{{4}}\b"
 )
 _PROBE = 50  # So many values show whether a column is worth parsing, or a zone trying.
@@ -120,6 +121,8 @@ def _parse(texts: list[str], day_first: bool | None) -> tuple[np.ndarray, np.nda
             offsets[place] = (60 * int(hours) + int(minutes)) * (
                 -1 if sign == "-" else 1
             )
+        elif found := _QUARTER.fullmatch(text):
+            clocks[place] = f"{found[1]}-{3 * int(found[2]) - 2:02}"
     local = np.full(len(texts), "NaT", "M8[us]")
 
     def fill(rows: list, **options: object) -> None:
@@ -127,7 +130,7 @@ def _parse(texts: list[str], day_first: bool | None) -> tuple[np.ndarray, np.nda
             dates = pd.to_datetime(
                 clocks[rows], errors="coerce", utc=True, cache=False, **options
             )
-            local[rows] = dates.values
+            local[rows] = dates.tz_convert(None)
 
     fill([n for n, text in enumerate(texts) if text[:4].isdigit()], format="ISO8601")
     rest: list = [

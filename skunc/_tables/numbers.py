@@ -13,7 +13,7 @@ from .._saving import Saved
 from .columns import Values, factorize
 from .text import FLAGS, MANY_VALUES, MARK, Reading, is_mostly, tidy, unreadable
 
-DURATIONS, _FLAG = "durations", "flags"
+DURATIONS = "durations"
 _DAY = np.timedelta64(1, "D")
 _CURRENCIES = frozenset("$€£¥₹₩₽")
 _SIGNS = "".join(sorted(_CURRENCIES))
@@ -31,6 +31,7 @@ _DIGITS = {
     )
     for mark, other in (".,", ",.")
 }
+_BOUND = re.compile(r"^[<>≤≥]=? ?(?=[-.\d])|(?<=\d)\+$")  # Counts as its number.
 _DASHES = {"-", "--", ".", "\N{EN DASH}", "\N{EM DASH}"}
 
 
@@ -46,10 +47,14 @@ class _Cell(NamedTuple):
 class Numbers(Saved, saved_as="numbers"):
     """``unit`` is what stood beside every number, and ``mark`` the decimal mark if text
     showed it. Durations count in days, and yes and no as 1 and 0.
+
+    Flags and times of day could as well be a category's levels, so they are open:
+    other text is a new level, which counts as a gap.
     """
 
     unit: str = ""
     mark: str | None = None
+    is_open: bool = False
 
     kind: ClassVar[str] = "number"
 
@@ -61,12 +66,12 @@ class Numbers(Saved, saved_as="numbers"):
             np.all((part == 0) | (part == 1) | (part != part))
             for part in (values[:10], values)  # The first spares most columns a pass.
         )
-        return cls(_FLAG if is_flag else "")
+        return cls(is_open=bool(is_flag))
 
     @classmethod
     def of_flags(cls, distinct: list) -> Self | None:
         words = {tidy(cell).lower() for cell in distinct} - {"0", "1"}
-        return cls(_FLAG) if words and words <= FLAGS.keys() else None
+        return cls(is_open=True) if words and words <= FLAGS.keys() else None
 
     @classmethod
     def of_cells(cls, distinct: list) -> Self | None:
@@ -78,8 +83,11 @@ class Numbers(Saved, saved_as="numbers"):
         point, comma, units = _parse_all(cells)
         is_many = len(cells) > MANY_VALUES
         symbols = {text for text in texts if re.fullmatch(r"\W+", text)}
-        if not is_many and (len(symbols) > 1 or symbols - _DASHES):
-            return None  # Grades, such as 0, + and ++.
+        is_graded = (
+            len(symbols) > 1 or symbols - _DASHES or any(map(_BOUND.search, texts))
+        )
+        if is_graded and not is_many:
+            return None  # Such as 0, + and ++, or 2, 3 and 4+.
         is_number = ~np.isnan(point) | ~np.isnan(comma)
         found = set(units[is_number])
         words = found - _CURRENCIES - {"", "%", DURATIONS}
@@ -92,11 +100,10 @@ class Numbers(Saved, saved_as="numbers"):
         unit = max(sorted(found), key=lambda unit: (bool(unit), np.sum(units == unit)))
         if unit not in _CURRENCIES and np.mean(units == unit) < 0.5:
             unit = ""
-        if np.isin(point, (0, 1)).all():
-            unit = unit or _FLAG
+        is_open = unit == DURATIONS or bool(np.isin(point, (0, 1)).all())
         mark = "," if np.isnan(comma).sum() < np.isnan(point).sum() else "."
         is_shown = not np.array_equal(point, comma, equal_nan=True)
-        return cls(unit.strip(), mark if is_shown else None)
+        return cls(unit.strip(), mark if is_shown else None, is_open)
 
     def read(self, values: Values) -> Reading:
         kind = values.dtype.kind
@@ -125,12 +132,14 @@ class Numbers(Saved, saved_as="numbers"):
         for place, (cell, unit) in enumerate(zip(cells, units, strict=True)):
             if np.isnan(numbers[place]):
                 word = tidy(cell).lower()
-                if self.unit == _FLAG:  # Another word is a new level.
-                    numbers[place] = FLAGS.get(word, np.nan)
+                if self.is_open:
+                    numbers[place] = np.nan if self.unit else FLAGS.get(word, np.nan)
                 elif is_number[place] or not MARK.fullmatch(word):
                     problem = problem or unreadable("numbers", cell)
             elif numbers[place] and not self.takes(unit.strip()):
                 numbers[place] = np.nan
+                if self.is_open and isinstance(cell, str):
+                    continue
                 problem = problem or (
                     f"held numbers {_described(self.unit)} in training, but has the "
                     f"value {cell!r}. Give all in one unit, spelled as in training."
@@ -146,7 +155,7 @@ class Numbers(Saved, saved_as="numbers"):
 
 
 def _described(unit: str) -> str:
-    return "with no unit" if unit in ("", _FLAG) else f"as {unit}"
+    return f"as {unit}" if unit else "with no unit"
 
 
 def _parse_all(cells: list) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -159,7 +168,7 @@ def _parse(cell: object) -> _Cell:
         cell, np.timedelta64
     ):
         return _Cell(float(cell), float(cell))
-    text = tidy(cell)
+    text = _BOUND.sub("", tidy(cell))
     if text and _DURATION.fullmatch(text):
         days = pd.to_timedelta(text + ":00" * (text.count(":") == 1), errors="coerce")
         return _Cell(days / pd.Timedelta(_DAY), days / pd.Timedelta(_DAY), DURATIONS)
