@@ -11,7 +11,7 @@ from ._maths.decomposition import Uncertainty
 from ._members.leaks import leaking_step
 from ._members.wrappers import innermost, input_names, unwrap
 from ._tables.rows import is_frame
-from ._types import Estimator, Frozen, Table
+from ._types import Estimator, Frozen, Seed, Table
 
 
 def reach(method: str, model: Estimator, X: Table, *args: object) -> Any:
@@ -24,9 +24,10 @@ def reach(method: str, model: Estimator, X: Table, *args: object) -> Any:
             "EnsembleRegressor(TransformedTargetRegressor(...))."
         )
     if not hasattr(inner, method):
+        lack = "states no uncertainty" if method[0] == "_" else f"has no {method}"
         raise TypeError(
-            f"The model ends in {type(inner).__name__}, which has no {method}. Its "
-            "last step must be a skunc ensemble or MC dropout estimator that has one."
+            f"The model ends in {type(inner).__name__}, which {lack}. Its "
+            "last step must be a skunc ensemble or MC dropout estimator that does this."
         )
     return getattr(inner, method)(X, *args)
 
@@ -43,6 +44,11 @@ def _call(method: str, model: Estimator, X: Table, *args: object) -> Any:
             "skunc.conformalize(model, X, y) on held-out rows."
         )
     return result
+
+
+def held_out(model: Estimator, X: Table, y: Table) -> np.ndarray:
+    """Read labels or ``(row, target)`` targets, and refuse rows that ``fit`` saw."""
+    return reach("_held_out", model, X, y)
 
 
 def measure_option(measure: str | None) -> tuple[str, ...]:
@@ -106,6 +112,16 @@ def predict_interval(model: Estimator, X: Table, coverage: float = 0.9) -> Inter
     ``model`` and ``X`` are as for :func:`predict_uncertainty`.
     """
     return _call("predict_interval", model, X, coverage)
+
+
+def sample_y(
+    model: Estimator, X: Table, n_samples: int = 1, random_state: Seed = None
+) -> np.ndarray:
+    """Return a regressor's joint draws, as :meth:`EnsembleRegressor.sample_y`.
+
+    ``model`` and ``X`` are as for :func:`predict_uncertainty`.
+    """
+    return _call("sample_y", model, X, n_samples, random_state)
 
 
 def predict_set(

@@ -70,7 +70,7 @@ def _from_format_1(part: Saved, state: State) -> State:
             _part_summary_from_table(state)
         case ProbabilityCalibration():
             state["frequencies"] = state["floor"] / state["floor"].sum()
-            state |= {"rarity": None, "brier": 1.0}
+            state |= {"rarity": None, "brier": 1.0, "tilt": 1.0}
         case SetCalibration():
             state |= {"recent": SetCalibration.recent, "knows_drift": False}
         case NeuralClassifier() if "classes_" in state:
@@ -98,6 +98,7 @@ def _from_format_1(part: Saved, state: State) -> State:
     if isinstance(part, UncertainRegressor):
         state.setdefault("support", "auto")
         if "oob_prediction_" in state:
+            state["member_levels_"] = np.zeros(1)
             state["calibration_"] = _TailCalibration.of(state)
     return state
 
@@ -183,7 +184,9 @@ class _TailCalibration(RegressionCalibration, saved_as="format 1 calibration"):
         spread = pd.DataFrame(state["oob_prediction_"]).var().fillna(0).to_numpy()
         floor = 0.0 if old.tails else 0.01 * spread
         tails, support = old.tails and np.array(old.tails), Support.unbounded(n_targets)
-        return cls(variance, shapes, support, floor, 0, None, (), tails, old.scores)
+        return cls(
+            variance, shapes, support, floor, 0, None, (), None, tails, old.scores
+        )
 
     def conformalized(self, y: np.ndarray, parts: list[np.ndarray]) -> Any:
         kept = self.variance, self.shapes, self.support, self.floor, self.seed
@@ -191,10 +194,10 @@ class _TailCalibration(RegressionCalibration, saved_as="format 1 calibration"):
 
     def updated(self, y: np.ndarray, parts: list[np.ndarray]) -> Any:
         kept = self.variance, self.shapes, self.support, self.floor, self.seed
-        n_targets, n_scores = y.shape[1], min(map(len, self.scores or []))
+        n_targets = y.shape[1]
         same = Polyline(*np.tile([-1.0, 1.0], (2, n_targets, 1)))
         totals = np.ones(n_targets), np.zeros(n_targets)
-        check = Check(self.support, same, n_scores, *totals)
+        check = Check(self.support, same, self.n_scores, *totals, self.level)
         return RegressionCalibration(*kept, check).updated(y, parts)
 
     def distribution(self, parts: list[np.ndarray], is_flat: bool) -> Frozen:
@@ -210,7 +213,11 @@ class _TailCalibration(RegressionCalibration, saved_as="format 1 calibration"):
     def require_coverage(self, coverage: float) -> None:
         if self.scores is None:
             return super().require_coverage(coverage)
-        allowed_misses(min(map(len, self.scores)), coverage)
+        allowed_misses(self.n_scores, coverage)
+
+    @property
+    def n_scores(self) -> int:
+        return min(map(len, self.scores or []), default=0)
 
     def interval(
         self, batch: Batch, outputs: Outputs, unseen: Any, coverage: float

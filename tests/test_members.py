@@ -12,7 +12,6 @@ from sklearn.base import clone
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.ensemble import GradientBoostingRegressor
 from sklearn.exceptions import NotFittedError
-from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import (
     BayesianRidge,
     Ridge,
@@ -56,7 +55,6 @@ def test_nested_seeds(reset, linear):
         ensemble(Ridge(), max_samples=1.0),
         ensemble(Ridge(), max_samples=1.0, calibration=None),
         ensemble(NETWORK, max_samples=1.0, calibration=None, reset_params=False),
-        ensemble(FrozenEstimator(Ridge().fit(np.eye(3), [1, 2, 3]))),
     ],
 )
 def test_identical_members_are_refused(model, linear):

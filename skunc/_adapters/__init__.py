@@ -12,6 +12,7 @@ from .base import Adapter
 _NAMES = (
     "built_in.BuiltIn",
     "catboost.CatBoost",
+    "forests.Forests",
     "lightgbm.LightGBM",
     "linear.Linear",
     "mlp.MLP",

@@ -112,6 +112,16 @@ class Adapter:
         """Tell whether a classifier's probabilities already suit out-of-bag rows."""
         return False
 
+    # A model that is already fitted
+
+    def own_members(self, base: Estimator) -> list[Estimator]:
+        """List the estimators whose plain mean a fitted base predicts, if any."""
+        return []
+
+    def predict_own_members(self, base: Estimator, X: Table) -> np.ndarray:
+        """Return their ``(member, row, column)`` means or probabilities."""
+        raise NotImplementedError
+
     # MC dropout
 
     def add_dropout(self, member: Member, data: TrainingSet) -> None:
@@ -137,6 +147,8 @@ def _takes_return_std(cls: Estimator) -> bool:
     return "return_std" in signature(cls.predict).parameters
 
 
-def as_floats(X: Table, base: Estimator, dtype: type, **options: object) -> np.ndarray:
+def as_floats(
+    X: Table, base: Estimator, dtype: type | None, **options: object
+) -> np.ndarray:
     """Check ``X`` once for all members, which costs more than their arithmetic."""
     return check_array(X, dtype=dtype, estimator=base, input_name="X", **options)

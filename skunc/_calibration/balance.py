@@ -5,7 +5,7 @@ probabilities. So does being too sure or too unsure, which calibration should me
 """
 
 import numpy as np
-from scipy.optimize import minimize_scalar
+from scipy.optimize import minimize, minimize_scalar
 from scipy.special import log_softmax
 
 from .._tables.rows import thin
@@ -49,3 +49,22 @@ def measure_class_weights(evidence: Evidence, pooled: np.ndarray) -> np.ndarray:
     if evidence.has_probabilities and power < high:
         is_weighted = power > low or votes > _SOME_VOTES
     return weighted / frequencies if is_weighted else np.ones(n_classes)
+
+
+def measure_tilt(evidence: Evidence, pooled: np.ndarray) -> tuple[float, np.ndarray]:
+    """Return the log power and the classes' factors that fit the labels best."""
+    rows = thin(len(pooled), _MOST_VALUES // pooled.shape[1])
+    logs, weights = np.log(pooled[rows] + 0.1 / len(rows)), evidence.weights[rows]
+    truth = np.eye(pooled.shape[1])[evidence.targets[rows]] * weights[:, None]
+    logs -= logs.mean(axis=1, keepdims=True)
+
+    def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
+        # A standard normal prior keeps a class that y lacks possible.
+        fitted = log_softmax((powers := np.exp(point[0]) * logs) + point[1:], axis=1)
+        errors = np.exp(fitted) * weights[:, None] - truth
+        slope = np.append(np.sum(errors * powers), errors.sum(axis=0))
+        return point @ point / 2 - np.sum(truth * fitted), slope + point
+
+    start = np.zeros(1 + pooled.shape[1])
+    point = minimize(loss, start, jac=True, bounds=[(-5, 5)] * len(start)).x
+    return point[0], np.exp(point[1:])

@@ -11,7 +11,7 @@ from .._maths.decomposition import sum_classes
 from .._saving import Saved
 from .._tables.batch import Batch
 from .._tables.rows import thin
-from .balance import measure_class_weights
+from .balance import measure_class_weights, measure_tilt
 from .evidence import Evidence
 from .noise import fit_noise_model
 from .rarity import Rarity
@@ -32,6 +32,7 @@ class ProbabilityCalibration(Saved, saved_as="probability calibration"):
     Row ``j`` of ``confusion`` is where class ``j`` goes when it is pure noise, and
     ``floor`` keeps every class as probable as one training row could make it.
     ``brier`` is the out-of-bag squared error, against which ``rarity`` is weighed.
+    ``tilt`` multiplies each class first.
     """
 
     power: float
@@ -43,12 +44,17 @@ class ProbabilityCalibration(Saved, saved_as="probability calibration"):
     frequencies: np.ndarray
     rarity: Rarity | None = None
     brier: float = 1.0
+    tilt: np.ndarray | float = 1.0
 
     @classmethod
     def fit(cls, evidence: Evidence, raw: np.ndarray) -> tuple[Self, np.ndarray]:
         """Return the calibration, and what it makes of the pooled probabilities."""
         data, labels, n_classes = evidence.data, evidence.targets, raw.shape[1]
-        class_weights = measure_class_weights(evidence, raw)
+        log_power, tilt, class_weights = 0.0, np.ones(n_classes), np.ones(n_classes)
+        if evidence.is_frozen:
+            log_power, tilt = measure_tilt(evidence, raw)
+        else:
+            class_weights = measure_class_weights(evidence, raw)
         weights = evidence.weights * class_weights[labels]
         truth = labels[:, None] == np.arange(n_classes)
         brier = sum_classes((raw - truth) ** 2)
@@ -60,12 +66,23 @@ class ProbabilityCalibration(Saved, saved_as="probability calibration"):
             errors = relative[:, 0]
 
         size = effective_size(brier, evidence.weights, evidence.groups)
-        counts = np.bincount(data.targets, data.weights_or_ones) * class_weights
+        counts = (
+            np.bincount(data.targets, data.weights_or_ones, n_classes) * class_weights
+        )
         prior = (counts + counts.sum() / size / 2) / counts.sum()
         prior /= prior.sum()
         shares = weights / weights.sum()
         confusion = _confusion(raw.T @ (truth * shares[:, None]), prior, size)
-        start = cls(1, 0, 0, confusion, prior / (size + 1), noise_model, prior)
+        start = cls(
+            np.exp(log_power),
+            0,
+            0,
+            confusion,
+            prior / (size + 1),
+            noise_model,
+            prior,
+            tilt=tilt,
+        )
 
         values_per_row = n_classes * int(evidence.pool.counts.max())
         rows = thin(len(labels), max(_LEAST_ROWS, _MOST_VALUES // values_per_row))
@@ -111,7 +128,7 @@ class ProbabilityCalibration(Saved, saved_as="probability calibration"):
         return members
 
     def _temper(self, probabilities: np.ndarray) -> np.ndarray:
-        powers = probabilities**self.power
+        powers = probabilities**self.power * self.tilt
         powers /= sum_classes(powers)[..., None]
         return powers
 
@@ -139,7 +156,10 @@ class ProbabilityCalibration(Saved, saved_as="probability calibration"):
         def candidate(point: np.ndarray) -> Any:
             log_power, offset, slope = point
             return replace(
-                self, power=np.exp(log_power), offset=offset, slope=slope / top_error
+                self,
+                power=self.power * np.exp(log_power),
+                offset=offset,
+                slope=slope / top_error,
             )
 
         def loss(point: np.ndarray) -> float:

@@ -16,7 +16,8 @@ class Evidence:
 
     The properties follow ``pool.rows``, and ``data`` holds all training rows.
     ``spread_cap`` turns the members' variance into the sampling variance of a fit.
-    For ``posterior_levels``, see ``member_terms``.
+    For ``posterior_levels``, see ``member_terms``. If the model ``is_frozen``,
+    calibration also mends its bias, since its user cannot.
     """
 
     pool: Pool
@@ -28,6 +29,7 @@ class Evidence:
     has_probabilities: bool
     spread_cap: float = 1.0
     posterior_levels: np.ndarray | None = None
+    is_frozen: bool = False
 
     @property
     def targets(self) -> np.ndarray:

@@ -17,7 +17,9 @@ from .._saving import Saved
 from .._tables.batch import Batch
 from .._tables.rows import thin
 from .._types import Frozen
+from .correction import Correction
 from .evidence import Evidence
+from .joint import fit_level
 from .recalibration import raw_scores, recalibration
 from .shape import ShapeModel, fit_shape
 from .total import fit_total
@@ -30,6 +32,9 @@ _MOST_ROWS = 50_000  # They pin a 90% interval's coverage to about a thousandth.
 # gets this share of their out-of-bag squared error, and a trace of the target's.
 _FLOOR_OF_ERROR, _FLOOR_OF_TARGET = 0.1, 1e-3
 _MOST_SQUARE, _MOST_SHARE = 6, 0.2  # See _few_members.
+_LEVEL_ROWS = (
+    300  # Enough to tell how far the distributions' means are from the base's.
+)
 _NORMAL = Polyline(np.array([-1.0, 1.0]), np.array([-1.0, 1.0]))
 
 
@@ -37,8 +42,8 @@ _NORMAL = Polyline(np.array([-1.0, 1.0]), np.array([-1.0, 1.0]))
 class Check(Saved, saved_as="check"):
     """What held-out rows showed.
 
-    ``factor`` and ``constant`` are those of ``fit_total``, for each target. Only
-    ``conformalize`` keeps its sorted ``scores``.
+    ``factor`` and ``constant`` are those of ``fit_total``, for each target, and
+    ``level`` that of ``fit_level``. Only ``conformalize`` keeps its sorted ``scores``.
     """
 
     support: Support
@@ -46,6 +51,7 @@ class Check(Saved, saved_as="check"):
     n_scores: int
     factor: np.ndarray
     constant: np.ndarray
+    level: np.ndarray
     scores: np.ndarray | None = None
 
 
@@ -64,6 +70,7 @@ class RegressionCalibration(Saved, saved_as="regression calibration"):
     seed: int
     check: Check | None = None
     trackers: Sequence[Tracker] = ()
+    correction: Correction | None = None
 
     @classmethod
     def raw(cls, evidence: Evidence) -> Self:
@@ -92,6 +99,11 @@ class RegressionCalibration(Saved, saved_as="regression calibration"):
             has_spread[:] = True
         rows = np.flatnonzero(has_spread)
         evidence = evidence.select(rows[thin(len(rows), _MOST_ROWS)])
+        correction, shifts = (
+            Correction.fit(evidence) if evidence.is_frozen else (None, 0)
+        )
+        if correction is not None:
+            evidence = replace(evidence, values=[v + shifts for v in evidence.values])
         variance, tails, columns = VarianceModel.fit(evidence)
         shapes: list[Polyline | ShapeModel] = []
         scores, totals, weights, groups = [], [], evidence.weights, evidence.groups
@@ -111,8 +123,19 @@ class RegressionCalibration(Saved, saved_as="regression calibration"):
             shapes.append(shape)
             scores.append(sorted_scores(raw, weights, groups))
         lines = Polyline.stack([*map(recalibration, scores)])
-        check = Check(support, lines, min(map(len, scores)), *np.transpose(totals))
-        return cls(variance, shapes, support, 0.0, evidence.seed, check)
+        factor, constant = np.transpose(totals)
+        check = Check(
+            support, lines, min(map(len, scores)), factor, constant, np.empty(0)
+        )
+        fitted = cls(
+            variance, shapes, support, 0.0, evidence.seed, check, (), correction
+        )
+        mean, total = columns[:2]
+        rows = thin(len(mean), _LEVEL_ROWS)
+        batch = evidence.data.batch[evidence.pool.rows[rows]]
+        sample = fitted._parts(batch, mean[rows], total[rows], 0.0)
+        errors = evidence.targets - mean
+        return fitted._with_level(errors, np.sqrt(total), weights, groups, sample)
 
     def conformalized(self, y: np.ndarray, parts: list[np.ndarray]) -> Self:
         """Check on new rows, given their targets and their ``distribution_parts``."""
@@ -124,8 +147,12 @@ class RegressionCalibration(Saved, saved_as="regression calibration"):
             [fit_total(*pair, np.ones(len(y)), np.inf) for pair in pairs]
         )
         to_normal = Polyline.stack([*map(recalibration, scores)])
-        check = Check(support, to_normal, len(y), totals[0], totals[1], scores)
-        return replace(self, check=check, trackers=())
+        check = Check(
+            support, to_normal, len(y), totals[0], totals[1], self.level, scores
+        )
+        sample = [part[thin(len(y), _LEVEL_ROWS)] for part in parts]
+        checked = replace(self, check=check, trackers=())
+        return checked._with_level(y - mean, std, np.ones(len(y)), None, sample)
 
     def updated(self, y: np.ndarray, parts: list[np.ndarray]) -> Self:
         """Track outcomes in time order, given their ``distribution_parts``."""
@@ -150,6 +177,16 @@ class RegressionCalibration(Saved, saved_as="regression calibration"):
         return moved.clip(self.check.support.low, self.check.support.high)
 
     @property
+    def n_scores(self) -> int:
+        return 0 if self.check is None else self.check.n_scores
+
+    @property
+    def level(self) -> np.ndarray:
+        return (
+            np.zeros((2, len(self.shapes))) if self.check is None else self.check.level
+        )
+
+    @property
     def spread_scale(self) -> np.ndarray:
         factor = 1.0 if self.check is None else self.check.factor
         return self.variance.coefficients["spread"] * factor
@@ -161,15 +198,15 @@ class RegressionCalibration(Saved, saved_as="regression calibration"):
 
         ``unseen`` is the variance for being far from the training rows, or later.
         """
-        mean, aleatoric, epistemic = self.variance.decompose(batch, outputs)
+        centre, aleatoric, epistemic = self._decompose(batch, outputs)
         if self.check is None:
-            return [mean, aleatoric, epistemic]
-        factor = self.check.factor
+            return [centre, aleatoric, epistemic]
+        factor, mean = self.check.factor, self.moved(outputs.values).mean(axis=0)
+        bias = 0 if self.correction is None else centre - outputs.values.mean(axis=0)
         if self.trackers:
-            mean = self.moved(outputs.values).mean(axis=0)
             factor = factor * [tracker.width**2 for tracker in self.trackers]
         aleatoric += self.floor + self.check.constant
-        return [mean, aleatoric * factor, (epistemic + unseen) * factor]
+        return [mean, aleatoric * factor + bias**2, (epistemic + unseen) * factor]
 
     def distribution_parts(
         self, batch: Batch, outputs: Outputs, unseen: np.ndarray | float
@@ -178,8 +215,23 @@ class RegressionCalibration(Saved, saved_as="regression calibration"):
 
         They are those before any update.
         """
-        mean, aleatoric, epistemic = self.variance.decompose(batch, outputs)
+        mean, aleatoric, epistemic = self._decompose(batch, outputs)
         known = aleatoric + epistemic + self.floor + TINY_VARIANCE
+        return self._parts(batch, mean, known, unseen)
+
+    def _decompose(self, batch: Batch, outputs: Outputs) -> list[np.ndarray]:
+        if self.correction is not None:
+            shift = self.correction.predict(batch, outputs.values.mean(axis=0))
+            outputs = outputs._replace(values=outputs.values + shift)
+        return self.variance.decompose(batch, outputs)
+
+    def _parts(
+        self,
+        batch: Batch,
+        mean: np.ndarray,
+        known: np.ndarray,
+        unseen: np.ndarray | float,
+    ) -> list[np.ndarray]:
         std = np.sqrt(known + unseen)
         if not any(isinstance(shape, ShapeModel) for shape in self.shapes):
             return [mean, std]
@@ -220,7 +272,7 @@ class RegressionCalibration(Saved, saved_as="regression calibration"):
                 "With calibration=None, intervals need held-out rows: call "
                 'conformalize(batch, y) first, or fit with calibration="oob".'
             )
-        allowed_misses(self.check.n_scores, coverage)
+        allowed_misses(self.n_scores, coverage)
 
     def interval(
         self,
@@ -233,6 +285,19 @@ class RegressionCalibration(Saved, saved_as="regression calibration"):
         return Interval(
             *self.distribution(parts, len(self.shapes) == 1).interval(coverage)
         )
+
+    def _with_level(
+        self,
+        errors: np.ndarray,
+        std: np.ndarray,
+        weights: np.ndarray,
+        groups: np.ndarray | None,
+        parts: list[np.ndarray],
+    ) -> Self:
+        check: Any = self.check
+        sample = self.distribution(parts, is_flat=False), parts[0], parts[1]
+        level = fit_level(errors, std, weights, groups, sample)
+        return replace(self, check=replace(check, level=level))
 
     def _shape(self, lines: list[np.ndarray]) -> Polyline:
         """Return the rows' own knots if there are any, or else those that all share."""

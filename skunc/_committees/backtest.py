@@ -4,6 +4,7 @@ import warnings
 from dataclasses import dataclass, replace
 
 import numpy as np
+from sklearn.frozen import FrozenEstimator
 
 from .._adapters import adapter_of
 from .._data.bags import BagPlan
@@ -36,6 +37,8 @@ class Backtest:
         cut = ordered[int(len(ordered) * (1 - _LATE_SHARE))]
         start = ordered[ordered < cut].max(initial=ordered[0])
         is_late = times > start
+        if isinstance(self.base, FrozenEstimator):  # What it has seen is not known.
+            start, is_late = ordered[0], np.zeros(len(times), bool)
         if labels is None:  # Unless it can be checked, the error is taken to double.
             squares = (self.data.targets - pooled)[~np.isnan(pooled[:, 0])] ** 2
             sizes = winsorise(squares).mean(axis=0)

@@ -2,6 +2,7 @@
 
 from sklearn import get_config
 from sklearn.compose import TransformedTargetRegressor
+from sklearn.frozen import FrozenEstimator
 from sklearn.utils.metadata_routing import get_routing_for_object, process_routing
 
 from .._adapters import adapter_of
@@ -15,6 +16,13 @@ def member_parameters(
 ) -> FitParameters:
     """Name the weights, groups and other parameters as the template's ``fit`` wants."""
     parameters = dict(data.parameters)
+    if isinstance(template, FrozenEstimator):
+        if parameters:
+            raise TypeError(
+                "A FrozenEstimator is not refitted, so fit takes only sample_weight "
+                f"and groups; got {sorted(parameters)}."
+            )
+        return {}
     weight_name = None if data.weights is None else _weight_parameter(template)
     if get_config()["enable_metadata_routing"]:
         own = {"sample_weight": data.weights, "groups": data.groups}

@@ -71,11 +71,13 @@ LAYER_SIZES = Rule(
 
 def require(estimator: Estimator, /, **rules: Rule) -> None:
     for name, rule in rules.items():
-        if not rule.accepts(value := getattr(estimator, name)):
-            raise ValueError(
-                f"{name} of {type(estimator).__name__} must be {rule.wanted}; "
-                f"got {value!r}."
-            )
+        owner = type(estimator).__name__
+        require_argument(f"{name} of {owner}", getattr(estimator, name), rule)
+
+
+def require_argument(name: str, value: object, rule: Rule) -> None:
+    if not rule.accepts(value):
+        raise ValueError(f"{name} must be {rule.wanted}; got {value!r}.")
 
 
 def draw_seed(random_state: Seed) -> int:

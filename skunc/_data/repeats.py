@@ -106,7 +106,7 @@ class SeenRows(Saved, saved_as="seen rows"):
         usual = max(usual, _HARMLESS_SEEN_SHARE)
         if stats.binom.sf(n_seen - 1, len(keys), usual) < _FALSE_ALARMS:
             raise ValueError(
-                f"fit saw about {n_seen / len(keys):.0%} of these rows, so intervals "
-                "or sets from them would be too narrow. Conformalize on rows that "
-                "were held out, or leave it out: fit calibrates by itself."
+                f"fit saw about {n_seen / len(keys):.0%} of these rows, so they would "
+                "make the model look better than it is. Use rows that were held out. "
+                "There is no need to conformalize: fit calibrates by itself."
             )

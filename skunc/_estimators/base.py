@@ -11,9 +11,11 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import PredefinedSplit
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
+from sklearn.utils.validation import check_is_fitted
 
 from .._calibration.evidence import Evidence
 from .._committees.backtest import Backtest
+from .._committees.frozen import FrozenCommittee
 from .._committees.routing import member_parameters
 from .._data import checks
 from .._data.bags import BagPlan
@@ -59,6 +61,7 @@ class BaseUncertainty(Saved, BaseEstimator):
     __metadata_request__score: ClassVar = {"sample_weight": True}
 
     _default_base: ClassVar[type]
+    _takes_frozen: ClassVar[bool] = False
 
     def fit(self, X: Table, y: ArrayLike, **fit_params: Any) -> Self:
         """Fit the members and calibrate their uncertainty.
@@ -84,7 +87,10 @@ class BaseUncertainty(Saved, BaseEstimator):
             checks.all_or_nothing(self),
             training_session(self.n_jobs, self.verbose) as workers,
         ):
-            data = checks.without_row_labels(self, data)
+            if isinstance(template, FrozenEstimator):
+                self.row_labels_: list[str] = []  # It must get what it was fitted on.
+            else:
+                data = checks.without_row_labels(self, data)
             checks.record_columns(self, data.X)
             data, response = self._read_target(data, template)
             data = self._note_repeats(data)
@@ -173,10 +179,12 @@ class BaseUncertainty(Saved, BaseEstimator):
         self._check_base(template)
 
     def _check_base(self, template: Estimator) -> None:
-        if any(isinstance(part, FrozenEstimator) for part in nesting(template)):
+        if isinstance(template, FrozenEstimator) and self._takes_frozen:
+            check_is_fitted(template.estimator)
+        elif any(isinstance(part, FrozenEstimator) for part in nesting(template)):
             raise ValueError(
-                "A FrozenEstimator cannot be refitted, and identical members cannot "
-                "show epistemic uncertainty. Pass the estimator itself."
+                "A FrozenEstimator cannot be refitted, so it must be the whole base of "
+                "an ensemble. Freeze the whole Pipeline, or pass the estimator itself."
             )
         if any(map(_splits_by_position, parts(template))):
             raise ValueError(
@@ -248,11 +256,22 @@ class BaseUncertainty(Saved, BaseEstimator):
                 f"conformalize needs at least {_LEAST_HELD_OUT_ROWS} rows, and 9 for a "
                 f"coverage of 0.9; got {len(targets)}. Hold out more, ideally hundreds."
             )
-        if self.seen_rows_ is not None:
-            self.seen_rows_.refuse(
-                pair_keys(row_keys(checks.check_query(self, X)), row_keys(targets))
-            )
+        self._refuse_seen(X, targets)
         self.n_unchecked_rows_ = 0
+
+    def _refuse_seen(self, X: Table, targets: np.ndarray) -> None:
+        if self.seen_rows_ is not None:
+            rows = row_keys(checks.check_query(self, X))
+            self.seen_rows_.refuse(pair_keys(rows, row_keys(targets)))
+
+    def _own_prediction(self, X: Table) -> np.ndarray | None:
+        """Return a frozen model's, which the members' mean equals only roughly."""
+        checks.require_fitted(self)
+        if not isinstance(self.committee_, FrozenCommittee):
+            return None
+        return np.asarray(
+            self.committee_.estimators[0].predict(checks.check_query(self, X))
+        )
 
     def _in_chunks(
         self,

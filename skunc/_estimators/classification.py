@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
+from sklearn.frozen import FrozenEstimator
 
 from .._adapters import adapter_of
 from .._calibration.classification import ProbabilityCalibration
@@ -21,6 +22,7 @@ from .._maths.decomposition import ORDINAL_MEASURES, Outputs, Uncertainty, apply
 from .._members.wrappers import innermost
 from .._networks.neural import NeuralClassifier
 from .._tables.batch import Batch
+from .._tables.rows import count_rows
 from .._types import Estimator, Table
 from .base import BaseUncertainty
 
@@ -29,7 +31,9 @@ class UncertainClassifier(ClassifierMixin, BaseUncertainty):
     _default_base = NeuralClassifier
 
     def predict(self, X: Table) -> np.ndarray:
-        """Predict each row's most probable label."""
+        """Predict each row's most probable label, or a frozen model's own."""
+        if (own := self._own_prediction(X)) is not None:
+            return own.ravel()
         (best,) = self._from_members(lambda p: [p.mean(axis=0).argmax(axis=1)], X)
         return self.classes_[best]
 
@@ -145,6 +149,15 @@ class UncertainClassifier(ClassifierMixin, BaseUncertainty):
         self.set_calibration_ = rule.updated(self.predict_proba(latest), labels)
         return self
 
+    @property
+    def _n_calibration_rows(self) -> int:
+        return 0 if self.set_calibration_ is None else len(self.set_calibration_.scores)
+
+    def _held_out(self, X: Table, y: ArrayLike) -> np.ndarray:
+        check_length(y, "y", count_rows(checks.check_query(self, X)))
+        self._refuse_seen(X, codes := find_labels(read_labels(y), self.classes_))
+        return self.classes_[codes]
+
     def _from_members(
         self, function: Callable[[np.ndarray], Sequence[np.ndarray]], X: Table
     ) -> list[np.ndarray]:
@@ -179,10 +192,17 @@ class UncertainClassifier(ClassifierMixin, BaseUncertainty):
     def _read_target(
         self, data: TrainingSet, base: Estimator
     ) -> tuple[TrainingSet, Probabilities]:
-        self.classes_, codes = encode_labels(data.y)
+        if is_frozen := isinstance(base, FrozenEstimator):  # y may lack a class.
+            self.classes_ = np.asarray(base.classes_)
+            codes = find_labels(read_labels(data.y), self.classes_)
+        else:
+            self.classes_, codes = encode_labels(data.y)
         self.class_order_ = read_class_order(self.class_order, data.y, self.classes_)
         adapter, known, parameters = adapter_of(base), self.classes_, data.parameters
-        if (dtype := adapter.label_dtype(innermost(base))) is not None:
+        if (
+            not is_frozen
+            and (dtype := adapter.label_dtype(innermost(base))) is not None
+        ):
             encode = partial(find_labels, classes=known)
             known = np.arange(len(known), dtype=dtype)
             parameters = parameters | {

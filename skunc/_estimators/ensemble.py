@@ -1,11 +1,15 @@
 """Ensembles: clones of a base, each fitted on its own bag."""
 
+from typing import ClassVar
+
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from .._adapters import adapter_of
 from .._committees.bagged import BaggedCommittee
+from .._committees.frozen import FrozenCommittee
 from .._committees.responses import Response
 from .._data import checks
 from .._data.training_set import Fingerprint, TrainingSet
@@ -17,9 +21,10 @@ from .regression import UncertainRegressor
 
 
 class EnsembleMixin:
-    """Fits and shows a bagged committee."""
+    """Fits and shows a bagged committee, or a frozen one."""
 
-    committee_: BaggedCommittee
+    committee_: BaggedCommittee | FrozenCommittee
+    _takes_frozen: ClassVar[bool] = True
 
     @property
     def estimators_(self) -> list[Estimator]:
@@ -33,8 +38,13 @@ class EnsembleMixin:
         bags, kept = [bag.seen for bag in self.committee_.bags], self.committee_.kept
         return bags if kept is None else [np.flatnonzero(kept)[bag] for bag in bags]
 
+    @property
+    def _resumes(self: Estimator) -> bool:
+        is_bagged = isinstance(getattr(self, "committee_", None), BaggedCommittee)
+        return self.warm_start and is_bagged
+
     def _groups_copies(self: Estimator, data: TrainingSet) -> bool:
-        if self.warm_start and hasattr(self, "committee_"):  # Bags stay as they are.
+        if self._resumes:  # Bags stay as they are.
             return data.groups is None and self.committee_.plan.n_units < len(data)
         return data.groups is None and self.calibration is not None
 
@@ -44,10 +54,14 @@ class EnsembleMixin:
         data: TrainingSet,
         response: Response,
         workers: Workers,
-    ) -> BaggedCommittee:
+    ) -> BaggedCommittee | FrozenCommittee:
         checks.require(self, bootstrap=checks.FLAG, warm_start=checks.FLAG)
-        resuming = self.warm_start and hasattr(self, "committee_")
+        resuming = self._resumes
         seed = self.committee_.seed if resuming else checks.draw_seed(self.random_state)
+        if isinstance(base, FrozenEstimator):
+            return FrozenCommittee.of(
+                base.estimator, len(data), response, seed, self.n_estimators
+            )
         share = 1.0 if self.bootstrap else adapter_of(base).bag_share
         plan = plan_bags(self, data, share, self.bootstrap, seed)
         if resuming:
@@ -76,6 +90,7 @@ class EnsembleRegressor(
     ----------
     estimator : regressor or Pipeline, default=None
         The base to clone, which is never modified. None is :class:`NeuralRegressor`.
+        A ``FrozenEstimator`` is not refitted, but only calibrated: see :ref:`frozen`.
     n_estimators : int, default=10
         The number of members, at least 2.
     max_samples : int, float or "auto", default="auto"

@@ -9,11 +9,14 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import ndtr
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags, get_tags
 
 from .._calibration.evidence import Evidence
+from .._calibration.joint import Doubts, joint_scores
 from .._calibration.regression import RegressionCalibration
+from .._calibration.variance import TINY_VARIANCE
 from .._committees.responses import Means
 from .._data import checks
 from .._data.outliers import wild_rows
@@ -23,10 +26,12 @@ from .._maths.decomposition import Outputs, Uncertainty, from_parts
 from .._maths.support import Support
 from .._networks.neural import NeuralRegressor
 from .._tables.batch import Batch
-from .._tables.rows import as_indexable, count_rows
-from .._types import Estimator, Frozen, Table
+from .._tables.rows import as_indexable, count_rows, thin
+from .._types import Estimator, Frozen, Seed, Table
 from .base import BaseUncertainty
 
+_LEVEL_VALUES = 20_000  # Rows times members.
+_MOST_DRAWS = 1_000_000_000
 _BOUNDS = checks.Rule(
     lambda pair: (
         isinstance(pair, tuple | list)
@@ -58,9 +63,14 @@ class UncertainRegressor(RegressorMixin, BaseUncertainty):
         ndarray of shape (n_rows[, n_targets]), or two of them
             The mean, and the standard deviation if asked for.
         """
+        mean = self._own_prediction(X)
+        if mean is not None:
+            mean = self._shaped(self.calibration_.moved(mean.reshape(len(mean), -1)))
         if return_std:
-            mean, uncertainty = self._mean_and_uncertainty(X)
-            return mean, np.sqrt(uncertainty.total)
+            pooled, uncertainty = self._mean_and_uncertainty(X)
+            return pooled if mean is None else mean, np.sqrt(uncertainty.total)
+        if mean is not None:
+            return mean
         return self._shaped(self._from_members(lambda means: means.mean(axis=0), X))
 
     def predict_members(self, X: Table) -> np.ndarray:
@@ -105,6 +115,50 @@ class UncertainRegressor(RegressorMixin, BaseUncertainty):
         interval = partial(self.calibration_.interval, coverage=coverage)
         ends = self._query(interval, X)
         return Interval(*(end.reshape(len(end), *self.target_shape_) for end in ends))
+
+    def sample_y(
+        self, X: Table, n_samples: int = 1, random_state: Seed = None
+    ) -> np.ndarray:
+        """Draw outcomes for all rows together, for the interval of a sum or a maximum.
+
+        Within a draw, rows share the model's error and have their own noise. See
+        :ref:`totals`.
+
+        Parameters
+        ----------
+        X : table with n_rows rows
+            In the form that ``fit`` saw.
+        n_samples : int, default=1
+            The number of draws. With the rows and targets, at most a billion values.
+        random_state : int, RandomState instance or None, default=None
+            Seeds the draws.
+
+        Returns
+        -------
+        ndarray of shape (n_rows[, n_targets], n_samples)
+            The draws.
+        """
+        checks.require_fitted(self)
+        calibration = self.calibration_
+
+        def ask(rows: Batch, outputs: Outputs, unseen: Any) -> list[np.ndarray]:
+            doubts = self._doubts(rows, outputs, unseen)
+            return [*doubts, *calibration.distribution_parts(rows, outputs, unseen)]
+
+        parts = self._query(ask, X)
+        rule = checks.count(1, _MOST_DRAWS // parts[0].size)
+        checks.require_argument(f"n_samples for {len(parts[0])} rows", n_samples, rule)
+        distribution = calibration.distribution(parts[4:], is_flat=False)
+        random = np.random.default_rng(checks.draw_seed(random_state))
+        blocks = joint_scores(
+            Doubts(*parts[:4]),
+            calibration.level,
+            self.member_levels_,
+            n_samples,
+            random,
+        )
+        draws = np.concatenate([distribution.ppf(ndtr(s.clip(-8, 8))) for s in blocks])
+        return np.moveaxis(self._shaped(draws), 0, -1)
 
     def conformalize(self, X: Table, y: ArrayLike) -> Self:
         """Recalibrate distributions and variances on new rows, in place of any before.
@@ -161,6 +215,23 @@ class UncertainRegressor(RegressorMixin, BaseUncertainty):
         if hasattr(template := self._template(), "__sklearn_tags__"):
             tags.target_tags.multi_output = get_tags(template).target_tags.multi_output
         return tags
+
+    @property
+    def _n_calibration_rows(self) -> int:
+        return self.calibration_.n_scores
+
+    def _held_out(self, X: Table, y: ArrayLike) -> np.ndarray:
+        n_rows = count_rows(checks.check_query(self, X))
+        self._refuse_seen(X, targets := self._read_outcomes(y, n_rows))
+        return targets
+
+    def _doubts(self, rows: Batch, outputs: Outputs, unseen: Any) -> Doubts:
+        _, aleatoric, epistemic = self.calibration_.decompose(rows, outputs, unseen)
+        drift = np.zeros(epistemic.shape)
+        if np.any(unseen) and self.reference_ is not None:
+            drift += self.reference_.drift_variance(rows)
+        total = aleatoric + epistemic + TINY_VARIANCE
+        return Doubts(total, epistemic, drift, outputs.values.swapaxes(0, 1))
 
     def _mean_and_uncertainty(self, X: Table) -> tuple[np.ndarray, Uncertainty]:
         checks.require_fitted(self)
@@ -234,10 +305,16 @@ class UncertainRegressor(RegressorMixin, BaseUncertainty):
     def _calibrate(self, evidence: Evidence) -> None:
         pooled = evidence.pooled
         self.oob_prediction_ = self._shaped(evidence.for_all_rows(pooled, users=True))
+        self.member_levels_ = np.zeros(1)
         if self.calibration is None:
             self.calibration_ = RegressionCalibration.raw(evidence)
         elif len(pooled):
             self.calibration_ = RegressionCalibration.fit(evidence)
+            rows = evidence.data.batch[
+                thin(len(evidence.data), _LEVEL_VALUES // len(self.committee_))
+            ]
+            doubts = self._doubts(rows, self.committee_.outputs(rows, True), 0.0)
+            self.member_levels_ = doubts.member_levels()
         else:
             raise ValueError(
                 f"The bags leave none of the {len(evidence.data)} rows out of bag. Use "

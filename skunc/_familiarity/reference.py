@@ -5,7 +5,9 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+import pandas as pd
 
+from .._maths.effects import slots_of
 from .._saving import Saved
 from .._tables.batch import Batch
 from .distance import Distance
@@ -14,6 +16,7 @@ from .oddness import Oddness
 from .view import View
 
 _KEPT_ROWS, _KEPT_CELLS = (300, 2000), 200_000
+_TURNS = np.sqrt([2, 3, 5, 7])
 _NEIGHBOUR_SHARE = 0.4  # The other rows set the p-values, and so the least of them.
 
 
@@ -86,6 +89,9 @@ class Reference(Saved, saved_as="reference"):
         pairs = zip(self.distances, cells, mean.T, strict=True)
         return np.transpose([far.variance(*row) for far, *row in pairs]) + drift
 
+    def drift_variance(self, batch: Batch) -> np.ndarray:
+        return self._read(batch)[1]
+
     def doubts(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
         """Return a classifier's share of guesses: for distance alone, and for all."""
         (cells,), drift = self._read(batch)
@@ -95,6 +101,22 @@ class Reference(Saved, saved_as="reference"):
     def judge(self, batch: Batch) -> list[np.ndarray]:
         """Return each row's p-value, and the position of the column to blame."""
         return self._oddness.judge(self.view.read(batch))
+
+    def points(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+        """Return rows as numbers, and each number's share in the prediction."""
+        cells, is_category = self.view.read(batch), self.view.schema.is_category
+        shares = np.zeros(len(is_category))
+        for distance in self.distances:
+            shares[distance.columns] += distance.shares / len(self.distances)
+        numbers = pd.DataFrame(cells[:, ~is_category])
+        # Each level gets a direction of its own, in a few dimensions.
+        turns = slots_of(cells[:, is_category])[..., None] * _TURNS
+        blocks = (
+            numbers.fillna(numbers.median()).fillna(0),
+            np.sin(turns).reshape(len(cells), -1),
+        )
+        spread = np.repeat(shares[is_category] / len(_TURNS), len(_TURNS))
+        return np.hstack(blocks), np.concatenate([shares[~is_category], spread])
 
     def times(self, batch: Batch) -> np.ndarray | None:
         return (
