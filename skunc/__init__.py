@@ -9,8 +9,12 @@ from ._access import (
     predict_members,
     predict_set,
     predict_uncertainty,
+    sample_y,
     update,
 )
+from ._decisions.audit import audit
+from ._decisions.batches import select_batch
+from ._decisions.referral import referral_threshold
 from ._estimators.dropout import MCDropoutClassifier, MCDropoutRegressor
 from ._estimators.ensemble import EnsembleClassifier, EnsembleRegressor
 from ._familiarity.oddness import Familiarity
@@ -36,6 +40,7 @@ __all__ = [
     "NeuralClassifier",
     "NeuralRegressor",
     "Uncertainty",
+    "audit",
     "conformalize",
     "decompose_probabilities",
     "decompose_variance",
@@ -47,5 +52,8 @@ __all__ = [
     "predict_members",
     "predict_set",
     "predict_uncertainty",
+    "referral_threshold",
+    "sample_y",
+    "select_batch",
     "update",
 ]

@@ -36,7 +36,7 @@ FURTHER_CHECKS = [
 ]
 LAYERS = ["_types", "_saving", "_maths", "_tables", "_data", "_engine", "_networks"]
 LAYERS += ["_familiarity", "_calibration", "_members", "_adapters", "_committees"]
-LAYERS += ["_estimators", "_migration", "_access", "metrics", "plot"]
+LAYERS += ["_estimators", "_migration", "_access", "_decisions", "metrics", "plot"]
 
 
 @pytest.mark.filterwarnings("default")

@@ -1,0 +1,1 @@
+"""From uncertainty to decisions: what to automate, to mend, and to try next."""
