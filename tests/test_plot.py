@@ -174,3 +174,25 @@ def test_forecasts_replay_updates_on_a_copy(forecaster):
     assert updated.coverage_line_.get_ydata()[-40:].mean() > 0.8
     updated.figure_.canvas.draw()  # As mathematics, the name would not parse.
     assert updated.ax_.get_ylabel() == "$a^$"
+
+
+def test_a_threshold_is_marked_on_the_risk_curve():
+    display = plot.RiskCoverageDisplay.from_predictions(
+        [1, 1, 1, 1], [1, 0, 1, 0], [0.1, 0.2, 0.3, 0.4], threshold=0.35, name="_$a$"
+    )
+    assert_allclose(display.mark_.get_xydata(), [[0.75, 1 / 3]])
+    assert display.ax_.get_legend().get_texts()[0].get_text() == r" _\$a\$"
+    display.from_predictions([1, 1], [1, 0], [1, 2], threshold=-np.inf, ax=display.ax_)
+    assert_allclose(display.ax_.lines[-1].get_xydata(), [[0, 0]])
+
+
+def test_a_band_has_the_users_names_and_survives_outliers(linear):
+    X, y = (
+        pd.DataFrame(linear[0]).add_prefix("x"),
+        pd.Series(linear[1], name="cost in $"),
+    )
+    model = skunc.EnsembleRegressor(Ridge(), random_state=0).fit(X, y)
+    y[0], X.loc[1, "x0"] = 1e6, 9999
+    ax = plot.PredictionBandDisplay.from_estimator(model, X, y).ax_
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("x0", "cost in $")
+    assert np.abs([ax.get_xlim(), ax.get_ylim()]).max() < 10

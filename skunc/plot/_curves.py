@@ -10,9 +10,10 @@ from sklearn.base import is_classifier
 from .._access import measure_option, reach
 from .._types import Axes, Ends, Estimator, Frozen, Table
 from ..metrics import coverage_curve, interval_coverage, risk_coverage_curve
-from ._display import Display
+from ._display import Display, as_text, flat
 
 _COVERAGES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
+_LOSSES = {"zero_one": "error rate", "squared_error": "mean squared error"}
 
 
 class IntervalCalibrationDisplay(Display):
@@ -97,7 +98,7 @@ class IntervalCalibrationDisplay(Display):
     def _draw(self, ax: Axes) -> None:
         ax.plot([0, 1], [0, 1], color="0.5", linestyle=":")
         (self.line_,) = ax.plot(
-            self.claimed, self.observed, marker="o", label=self.name
+            self.claimed, self.observed, marker="o", label=as_text(self.name)
         )
         ax.set(xlabel="claimed coverage", ylabel="observed coverage")
         if self.name:
@@ -113,12 +114,20 @@ class RiskCoverageDisplay(Display):
     ----------
     line_ : matplotlib Line2D
         The curve.
+    mark_ : matplotlib Line2D or None
+        The point at the threshold, if one was given.
     """
 
     def __init__(
-        self, coverage: ArrayLike, risk: ArrayLike, name: str | None = None
+        self,
+        coverage: ArrayLike,
+        risk: ArrayLike,
+        name: str | None = None,
+        place: int | None = None,
+        loss: str = "mean loss",
     ) -> None:
         self.coverage, self.risk, self.name = coverage, risk, name
+        self.place, self.loss = place, loss
 
     @classmethod
     def from_estimator(
@@ -128,6 +137,7 @@ class RiskCoverageDisplay(Display):
         y: ArrayLike,
         *,
         measure: str | None = None,
+        threshold: float | None = None,
         sample_weight: ArrayLike | None = None,
         name: str | None = None,
         ax: Axes = None,
@@ -135,14 +145,19 @@ class RiskCoverageDisplay(Display):
         """Rank held-out rows by their total uncertainty.
 
         The loss is the error rate of a classifier, and the squared error of a
-        regressor. ``measure`` is as for :func:`skunc.predict_uncertainty`, and the
-        other parameters as for :meth:`IntervalCalibrationDisplay.from_estimator`.
+        regressor. ``measure`` is as for :func:`skunc.predict_uncertainty`.
+        ``threshold`` marks the rows whose total is at most that. A classifier's measure
+        is then ``"zero_one"`` by default, as for :func:`skunc.referral_threshold`. The
+        other parameters are as for :meth:`IntervalCalibrationDisplay.from_estimator`.
         """
+        if threshold is not None and is_classifier(estimator):
+            measure = measure or "zero_one"
         return cls.from_predictions(
             y,
             estimator.predict(X),
             reach("predict_uncertainty", estimator, X, *measure_option(measure)).total,
             loss="zero_one" if is_classifier(estimator) else "squared_error",
+            threshold=threshold,
             sample_weight=sample_weight,
             name=name,
             ax=ax,
@@ -156,6 +171,7 @@ class RiskCoverageDisplay(Display):
         uncertainty: ArrayLike,
         *,
         loss: str = "auto",
+        threshold: float | None = None,
         sample_weight: ArrayLike | None = None,
         name: str | None = None,
         ax: Axes = None,
@@ -164,10 +180,29 @@ class RiskCoverageDisplay(Display):
         curve = risk_coverage_curve(
             y_true, y_pred, uncertainty, loss=loss, sample_weight=sample_weight
         )
-        return cls(*curve, name).plot(ax)
+        place = None
+        if threshold is not None:
+            totals = np.reshape(uncertainty, (np.shape(uncertainty)[0], -1)).mean(
+                axis=1
+            )
+            kept = np.average(
+                totals <= threshold,
+                weights=None if sample_weight is None else flat(sample_weight),
+            )
+            place = int(np.searchsorted(curve[0], kept + 1e-12)) - 1
+        return cls(*curve, name, place, _LOSSES.get(loss, "mean loss")).plot(ax)
 
     def _draw(self, ax: Axes) -> None:
-        (self.line_,) = ax.plot(self.coverage, self.risk, label=self.name)
-        ax.set(xlabel="share of rows kept, most certain first", ylabel="mean loss")
-        if self.name:
+        (self.line_,) = ax.plot(self.coverage, self.risk, label=as_text(self.name))
+        self.mark_ = None
+        if self.place is not None:
+            # A threshold that keeps no row has the place -1, and lies at the origin.
+            kept, risk = (
+                np.append(v, 0)[self.place] for v in (self.coverage, self.risk)
+            )
+            note = f"threshold: keeps {kept:.0%}, {self.loss} {risk:.2g}"
+            color = self.line_.get_color()
+            (self.mark_,) = ax.plot(kept, risk, "o", color=color, label=note)
+        ax.set(xlabel="share of rows kept, most certain first", ylabel=self.loss)
+        if self.name or self.mark_:
             ax.legend()

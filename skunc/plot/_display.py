@@ -7,6 +7,8 @@ import numpy as np
 from .._types import Axes
 
 ALEATORIC_COLOR, EPISTEMIC_COLOR = "tab:blue", "tab:orange"
+# An outlier lies so many ranges beyond all but this share of the values.
+_REACH, _OUTER_SHARE = 2, 0.05
 
 
 class Display:
@@ -58,6 +60,14 @@ def name_of(values: Any, default: str) -> str:
     return name if isinstance(name, str) and name else default
 
 
+def as_text(name: object) -> str | None:
+    """Keep matplotlib from reading a legend entry as maths, or as one to hide."""
+    if name is None:
+        return None
+    text = str(name).replace("$", r"\$")
+    return " " * text.startswith("_") + text
+
+
 def label(ax: Axes, x: str, y: str) -> None:
     """Show a user's names as they are, dollar signs too, and keep dates short."""
     from matplotlib import dates
@@ -66,3 +76,20 @@ def label(ax: Axes, x: str, y: str) -> None:
     ax.set_ylabel(y, parse_math=False)
     if isinstance(locator := ax.xaxis.get_major_locator(), dates.AutoDateLocator):
         ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
+
+
+def show_bulk(ax: Axes, points: tuple[Any, Any], lines: list[np.ndarray]) -> None:
+    """Show the lines and the ordinary points. Others become arrows at the edge."""
+    x, y = flat(points[0]), flat(points[1]).astype(float)
+    shown = np.concatenate([*lines, without_outliers(y)])
+    low, high = np.nanmin(shown), np.nanmax(shown)
+    if np.any((y < low) | (y > high)):
+        for rows, edge, marker in [(y < low, low, "v"), (y > high, high, "^")]:
+            ax.scatter(x[rows], np.full(rows.sum(), edge), 20, "0.3", marker=marker)
+        ax.set_ylim(low - (high - low) / 20, high + (high - low) / 20)
+
+
+def without_outliers(values: np.ndarray) -> np.ndarray:
+    low, high = np.nanquantile(values, [_OUTER_SHARE, 1 - _OUTER_SHARE])
+    reach = _REACH * (high - low) or np.inf
+    return values[(values >= low - reach) & (values <= high + reach)]

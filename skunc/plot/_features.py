@@ -9,7 +9,16 @@ from numpy.typing import ArrayLike
 from .._access import predict_interval, predict_uncertainty
 from .._maths.decomposition import Uncertainty
 from .._types import Axes, Ends, Estimator, Table
-from ._display import ALEATORIC_COLOR, EPISTEMIC_COLOR, Display, flat, label
+from ._display import (
+    ALEATORIC_COLOR,
+    EPISTEMIC_COLOR,
+    Display,
+    as_text,
+    flat,
+    label,
+    name_of,
+    show_bulk,
+)
 from ._grid import Feature, Limits, vary
 
 
@@ -33,9 +42,10 @@ class PredictionBandDisplay(Display):
         intervals: Mapping[float, Ends],
         points: tuple[ArrayLike, ArrayLike] | None = None,
         xlabel: str = "x",
+        ylabel: str = "y",
     ) -> None:
         self.x, self.y_pred, self.intervals = flat(x), flat(y_pred), intervals
-        self.points, self.xlabel = points, xlabel
+        self.points, self.xlabel, self.ylabel = points, xlabel, ylabel
 
     @classmethod
     def from_estimator(
@@ -62,7 +72,7 @@ class PredictionBandDisplay(Display):
         feature : int or str, default=0
             The position or name of a column of numbers or dates.
         limits : pair of numbers or dates, default=None
-            The range to plot. By default, that of ``X``.
+            The range to plot. By default, that of ``X`` without far outliers.
         coverage : float or sequence of float, default=(0.5, 0.9)
             The coverage of each band.
         ax : matplotlib Axes, default=None
@@ -73,7 +83,9 @@ class PredictionBandDisplay(Display):
         intervals = {c: predict_interval(estimator, rows, c) for c in levels}
         points = None if y is None else (axis.observed, y)
         mean = estimator.predict(rows)
-        return cls(axis.grid, mean, intervals, points, axis.name).plot(ax)
+        return cls(axis.grid, mean, intervals, points, axis.name, name_of(y, "y")).plot(
+            ax
+        )
 
     @classmethod
     def from_predictions(
@@ -99,7 +111,9 @@ class PredictionBandDisplay(Display):
             Where to draw.
         """
         points = None if y_true is None else (x, y_true)
-        return cls(x, y_pred, intervals, points).plot(ax)
+        return cls(
+            x, y_pred, intervals, points, name_of(x, "x"), name_of(y_true, "y")
+        ).plot(ax)
 
     def _draw(self, ax: Axes) -> None:
         order = np.argsort(self.x)
@@ -119,7 +133,12 @@ class PredictionBandDisplay(Display):
         (self.line_,) = ax.plot(
             self.x[order], self.y_pred[order], color="navy", label="prediction"
         )
-        label(ax, self.xlabel, "y")
+        if self.points is not None:
+            ends = [flat(end) for pair in self.intervals.values() for end in pair]
+            show_bulk(ax, self.points, [self.y_pred, *ends])
+            margin = np.ptp(self.x) / 30
+            ax.set_xlim(self.x.min() - margin, self.x.max() + margin)
+        label(ax, self.xlabel, self.ylabel)
         ax.legend()
 
 
@@ -165,7 +184,7 @@ class DecompositionDisplay(Display):
         cls, x: ArrayLike, uncertainty: Uncertainty, *, ax: Axes = None
     ) -> Self:
         """Plot the result of ``predict_uncertainty`` against ``x``, in any order."""
-        return cls(x, uncertainty).plot(ax)
+        return cls(x, uncertainty, name_of(x, "x")).plot(ax)
 
     def _draw(self, ax: Axes) -> None:
         order = np.argsort(self.x)
@@ -271,6 +290,6 @@ class UncertaintyMapDisplay(Display):
             first, second, labels = map(flat, self.points)
             for name in np.unique(labels):
                 points = first[labels == name], second[labels == name]
-                ax.scatter(*points, 12, edgecolor="w", lw=0.3, label=str(name))
-            ax.legend(title="class")
+                ax.scatter(*points, 12, edgecolor="w", lw=0.3, label=as_text(name))
+            ax.legend(title=as_text(name_of(self.points[2], "class")))
         label(ax, *self.labels)

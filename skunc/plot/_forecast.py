@@ -13,7 +13,7 @@ from .._data.training_set import check_length
 from .._members.wrappers import innermost
 from .._tables.rows import as_indexable, count_rows, take_rows
 from .._types import Axes, Ends, Estimator, Table
-from ._display import ALEATORIC_COLOR, Display, flat, label, name_of
+from ._display import ALEATORIC_COLOR, Display, flat, label, name_of, show_bulk
 from ._grid import Feature, as_frame, read_axis
 
 _LEAST_WINDOW, _WINDOWS = 20, 10
@@ -81,9 +81,9 @@ class ForecastDisplay(Display):
         ax : matplotlib Axes, default=None
             Where to draw.
         """
-        rule = checks.COUNT | checks.one_of(None)
-        if not rule.accepts(update_every):
-            raise ValueError(f"update_every must be {rule.wanted}; got {update_every}.")
+        checks.require_argument(
+            "update_every", update_every, checks.COUNT | checks.one_of(None)
+        )
         check_length(y, "y", n_rows := count_rows(X := as_indexable(X)))
         if time is None:
             time = getattr(innermost(estimator), "time_column_", None)
@@ -131,6 +131,7 @@ class ForecastDisplay(Display):
             (~is_covered, "tab:red", "missed"),
         ]:
             ax.scatter(time[rows], y[rows], 7, color, lw=0, zorder=3, label=name)
+        show_bulk(ax, (time, y), [self.lower, self.upper])
         ax.legend()
         below = _axes_below(ax)
         window = min(len(y), max(_LEAST_WINDOW, len(y) // _WINDOWS))

@@ -11,6 +11,7 @@ from .._tables.numbers import DURATIONS, Numbers
 from .._tables.rows import is_frame
 from .._tables.schema import Schema
 from .._types import Table
+from ._display import without_outliers
 
 Feature = int | str
 Limits = tuple[Any, Any] | None
@@ -60,7 +61,8 @@ def read_axis(
             "or a date."
         )
     if schema.kinds == ["number"]:
-        low, high = limits or (np.nanmin(observed), np.nanmax(observed))
+        bulk = without_outliers(observed)
+        low, high = limits or (bulk.min(), bulk.max())
         return Axis(name, observed, np.linspace(low, high, resolution))
     dates = pd.to_datetime(observed, unit="D").round("ms")
     ends = [
