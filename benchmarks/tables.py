@@ -29,7 +29,7 @@ class Table(NamedTuple):
         """Return X, X_test, y, y_test: a standard split, or a random 80/20."""
         random = np.random.default_rng(number)
         if self.suite == "uci":
-            X, y, test = _read_uci(self.path, number)
+            X, y, test = read_uci(self.path, number)
         else:
             X, y = _read_csv(self.path) if self.path else _rules(self.name, random)
             test = random.permutation(len(y))[: len(y) // 5]
@@ -75,7 +75,7 @@ def show(title: str, frame: pd.DataFrame) -> None:
     print(f"\n{title}\n{text}", flush=True)
 
 
-def _read_uci(path: Path, split: int) -> tuple:
+def read_uci(path: Path, split: int) -> tuple:
     def indices(name: str) -> np.ndarray:
         return np.loadtxt(path / f"index_{name}.txt").astype(int)
 
