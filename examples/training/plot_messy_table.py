@@ -28,6 +28,7 @@ flats = pd.DataFrame(
 )
 rate = flats["district"].map({"harbour": 21, "old town": 17, "suburb": 12})
 rent = flats["area"] * rate * random.lognormal(np.linspace(0, 0.15, n), 0.12)
+rent.name = "rent"
 flats.loc[::7, "rooms"] = pd.NA
 flats.loc[::31, "district"] = None
 X, X_test, y, y_test = train_test_split(flats, rent, test_size=0.4, random_state=0)
@@ -55,5 +56,4 @@ print(skunc.predict_uncertainty(search, X_test).to_frame(X_test.index).head().ro
 _, (left, right) = plt.subplots(1, 2, figsize=(10, 3.6), layout="constrained")
 PredictionBandDisplay.from_estimator(search, X, y, feature="area", ax=left)
 IntervalCalibrationDisplay.from_estimator(search, X_test, y_test, ax=right)
-left.set_ylabel("rent")
 plt.show()
