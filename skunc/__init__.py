@@ -26,6 +26,7 @@ from ._maths.decomposition import (
 )
 from ._maths.distribution import Distribution
 from ._networks.neural import NeuralClassifier, NeuralRegressor
+from ._trees.models import TreesClassifier, TreesRegressor
 
 __version__ = "0.1.0"
 
@@ -39,6 +40,8 @@ __all__ = [
     "MCDropoutRegressor",
     "NeuralClassifier",
     "NeuralRegressor",
+    "TreesClassifier",
+    "TreesRegressor",
     "Uncertainty",
     "audit",
     "conformalize",

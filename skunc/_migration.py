@@ -35,6 +35,7 @@ from ._estimators.base import BaseUncertainty
 from ._estimators.dropout import MCDropoutMixin
 from ._estimators.ensemble import EnsembleMixin
 from ._estimators.regression import UncertainRegressor
+from ._inputs.encoder import TableEncoder
 from ._maths.conformal import Interval, allowed_misses, residual_bounds
 from ._maths.decomposition import Outputs
 from ._maths.polyline import Polyline
@@ -42,7 +43,6 @@ from ._maths.support import Support
 from ._maths.tails import Tail
 from ._members.wrappers import innermost
 from ._networks.base import BaseNetwork
-from ._networks.encoder import TableEncoder
 from ._networks.neural import NeuralClassifier, NeuralRegressor
 from ._networks.objectives import Classes, MeanAndVariance
 from ._saving import MIGRATIONS, Saved, State
@@ -90,7 +90,8 @@ def _from_format_1(part: Saved, state: State) -> State:
         case MCDropoutMixin() if "masks_" in state:
             state["committee_"] = _dropout_committee(state)
     if isinstance(part, BaseNetwork) and "layers_" in state:
-        state["effects_"] = []
+        n_ramps = state["layers_"][0].shape[1] - 1 - state["encoder_"].n_plain
+        state |= {"effects_": [], "live_ramps_": np.arange(n_ramps)}
     if "committee_" in state:
         state |= {"seen_rows_": None, "n_unchecked_rows_": 0, "reference_": None}
     if isinstance(part, BaseUncertainty):

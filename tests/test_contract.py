@@ -17,6 +17,10 @@ ESTIMATORS = [
     skunc.EnsembleClassifier(),
     skunc.NeuralRegressor(),
     skunc.NeuralClassifier(),
+    skunc.TreesRegressor(),
+    skunc.TreesClassifier(),
+    skunc.TreesRegressor("random"),
+    skunc.TreesClassifier("random"),
     skunc.MCDropoutRegressor(),
     skunc.MCDropoutClassifier(),
     skunc.EnsembleRegressor(Ridge()),
@@ -34,7 +38,8 @@ FURTHER_CHECKS = [
     estimator_checks.check_sample_weights_not_overwritten,
     estimator_checks.check_all_zero_sample_weights_error,
 ]
-LAYERS = ["_types", "_saving", "_maths", "_tables", "_data", "_engine", "_networks"]
+LAYERS = ["_types", "_saving", "_maths", "_tables", "_data", "_engine", "_inputs"]
+LAYERS += ["_networks", "_trees"]
 LAYERS += ["_familiarity", "_calibration", "_members", "_adapters", "_committees"]
 LAYERS += ["_estimators", "_migration", "_access", "_decisions", "metrics", "plot"]
 

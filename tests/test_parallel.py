@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import re
 import threading
 import tracemalloc
 import warnings
@@ -141,14 +142,14 @@ def test_the_multiprocessing_backend(name, linear):
 
 
 @pytest.mark.parametrize("n_jobs", [None, 2])
-@pytest.mark.parametrize(
-    ("name", "count"), [("network", 12), ("mlp", 10), ("tree", 10)]
-)
-def test_progress_bar_runs_to_the_end(name, count, n_jobs, linear, capsys):
+@pytest.mark.parametrize("name", ["network", "mlp", "tree"])
+def test_progress_bar_runs_to_the_end(name, n_jobs, linear, capsys):
     clone(MODELS[name]).set_params(verbose=1, n_jobs=n_jobs).fit(
         linear[0], linear[1] > 0
     )
-    assert f"{count}.0/{count} members" in capsys.readouterr().err
+    done, total = re.findall(r"(\d+)\.0/(\d+) members", capsys.readouterr().err)[-1]
+    assert done == total
+    assert int(total) == 10 or name == "network"  # Its trials count too.
 
 
 class Reporter(Ridge):

@@ -1,4 +1,4 @@
-"""skunc's own networks, which train together and validate on their out-of-bag rows."""
+"""skunc's own models, which train together and validate on their out-of-bag rows."""
 
 from collections.abc import Callable, Sequence
 
@@ -6,18 +6,25 @@ from .._data.training_set import TrainingSet
 from .._engine.dropout import fixed_masks
 from .._engine.stack import Layers
 from .._engine.workers import Workers
+from .._inputs.model import TableModel
 from .._maths.decomposition import Outputs
 from .._members.member import Member
-from .._networks.base import BaseNetwork, fit_networks, predict_networks
+from .._networks.base import BaseNetwork, predict_networks
 from .._networks.neural import NeuralClassifier, NeuralRegressor
 from .._tables.batch import Batch
+from .._trees.models import TreesClassifier, TreesRegressor
 from .._types import Estimator
 from .base import Adapter, VarianceKind
 
 
 def _is_bare(model: Estimator) -> bool:
-    """A wrapper or a subclass may change what the network sees or says."""
-    return type(model) in (NeuralRegressor, NeuralClassifier)
+    """A wrapper or a subclass may change what the model sees or says."""
+    return type(model) in (
+        NeuralRegressor,
+        NeuralClassifier,
+        TreesRegressor,
+        TreesClassifier,
+    )
 
 
 class BuiltIn(Adapter):
@@ -25,35 +32,39 @@ class BuiltIn(Adapter):
     differs_by_bags = False
 
     def handles(self, cls: type) -> bool:
-        return issubclass(cls, BaseNetwork)
+        return issubclass(cls, TableModel)
 
     def join(self, model: Estimator, fitted: Estimator) -> None:
         if _is_bare(model) and _is_bare(fitted):
-            model.encoder_ = fitted.encoder_
+            model._join(fitted)
 
     def fit_together(
         self, members: Sequence[Member], data: TrainingSet, workers: Workers
     ) -> list[Estimator] | None:
-        networks = [member.estimator for member in members]
-        if not _is_bare(networks[0]):
+        models, rate = [member.estimator for member in members], members[0].dropout.rate
+        if not _is_bare(models[0]):
             return None
-        bags = [member.bag for member in members]
-        fit_networks(networks, data, bags, workers, members[0].dropout.rate)
-        return networks
+        options = {"dropout": rate} if rate else {}
+        models[0]._fit_group(models, data, [m.bag for m in members], workers, **options)
+        return models
 
     def predict_together(
         self, models: Sequence[Estimator], batch: Batch
     ) -> Outputs | None:
-        return predict_networks(models, batch) if all(map(_is_bare, models)) else None
+        if len(set(map(type, models))) > 1 or not _is_bare(models[0]):
+            return None
+        return models[0]._predict_group(models, batch)
 
     def variance_kind(self, base: Estimator) -> VarianceKind:
-        return "noise"
+        return "noise" if isinstance(base, BaseNetwork) else None
 
     def learns_label_noise(self, model: Estimator) -> bool:
         return _is_bare(model)
 
     def add_dropout(self, member: Member, data: TrainingSet) -> None:
-        if not _is_bare(member.estimator):
+        if not (
+            _is_bare(member.estimator) and isinstance(member.estimator, BaseNetwork)
+        ):
             super().add_dropout(member, data)
 
     def predict_masked(

@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from .._networks.encoder import TableEncoder
+from .._inputs.encoder import NO_RAMPS, TableEncoder
 from .._saving import Saved
 from .._tables.batch import Batch
 from .._tables.rows import thin
@@ -36,7 +36,7 @@ class Correction(Saved, saved_as="correction"):
             return None, 0.0
         encoder = TableEncoder(batch.schema, mean.shape[1])
         cells = encoder.arrange(np.hstack([batch.cells(batch.schema), mean]))
-        encoder.fit(cells, 1, _FLAG_BUDGET)
+        encoder.fit(cells, 0, _FLAG_BUDGET)
         inputs, rows = _inputs(encoder, cells), thin(len(mean), _MOST_ROWS)
         fits = [
             _robust_ridge(inputs[rows], errors[rows], evidence.weights[rows])
@@ -55,7 +55,7 @@ class Correction(Saved, saved_as="correction"):
 
 
 def _inputs(encoder: TableEncoder, cells: np.ndarray) -> np.ndarray:
-    return encoder.expand(cells, False, np.float64).clip(-_LIMIT, _LIMIT)
+    return encoder.expand(cells, NO_RAMPS, np.float64).clip(-_LIMIT, _LIMIT)
 
 
 def _robust_ridge(

@@ -42,7 +42,7 @@ _EDGE_SHARE = 0.005  # Rows this far out in mean or spread get the shape at that
 # The weights say little about values beyond all targets, so there the score also rises
 # by the gain for each e-fold of distance. The knots are in half-ranges from the middle.
 _BEYOND, _BEYOND_GAIN = np.array([1, 1.6, 3, 8, 40]), 1.5
-_EFFORT = Effort(n_steps=150, learning_rate=0.018, lasso=7, most_rows=5000)
+_EFFORT = Effort(n_steps=100, learning_rate=0.035, lasso=7, most_rows=5000)
 _LEAST_LOG = -12  # No outlier costs more than this, or pulls at all beyond it.
 _CLEAR_GAIN = 1  # In standard errors.
 

@@ -9,7 +9,7 @@ from .._data.bags import BagPlan
 from .._engine.chunks import map_chunks
 from .._engine.stack import Stack
 from .._engine.workers import Workers
-from .._networks.encoder import TableEncoder
+from .._inputs.encoder import ALL_RAMPS, TableEncoder
 from .._networks.objectives import Objective
 from .._networks.selection import train_with_recipe
 from .._networks.training import MOST_VALIDATION_ROWS, Recipe, Run, Task
@@ -75,7 +75,7 @@ class SideModel(Saved, saved_as="side model"):
         cells = self._cells(table, summary[sample])
         self._encoder.fit(cells, _RAMP_BUDGET, _FLAG_BUDGET)
         self._cell_range = np.fmin.reduce(cells), np.fmax.reduce(cells)
-        inputs = self._encoder.expand(cells, ramps=True, dtype=np.float32)
+        inputs = self._encoder.expand(cells, ALL_RAMPS, np.float32)
         is_end = (inputs == inputs.min(axis=0)) | (inputs == inputs.max(axis=0))
         limits = np.where(is_end.all(axis=0), _FLAG_LIMIT, _NUMBER_LIMIT)
         self._input_limit = limits.astype(np.float32)
@@ -116,7 +116,7 @@ class SideModel(Saved, saved_as="side model"):
     def predict(self, batch: Batch, summary: np.ndarray) -> np.ndarray:
         # Nothing is known of the errors beyond the data, so they stay as at the edge.
         cells = self._cells(batch, summary).clip(*self._cell_range)
-        inputs = self._encoder.expand(cells, ramps=True, dtype=np.float64)
+        inputs = self._encoder.expand(cells, ALL_RAMPS, np.float64)
         np.clip(inputs, -self._input_limit, self._input_limit, out=inputs)
         outputs = Stack(self._networks, self._activation, np.float64).predict(inputs)
         return outputs.mean(axis=0).T.clip(*self._output_range)

@@ -1,20 +1,20 @@
 """Measure how much worse a base does on a period that it has not seen."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from sklearn.frozen import FrozenEstimator
 
-from .._adapters import adapter_of
 from .._data.bags import BagPlan
 from .._data.training_set import Fingerprint, TrainingSet
 from .._engine.workers import Workers
 from .._familiarity.reference import Drift
 from .._maths.robust import winsorise
-from .._types import Estimator
 from .bagged import BaggedCommittee
-from .base import Committee
+from .routing import Kind
 
 _LATE_SHARE, _LEAST_ROWS = 1 / 8, 20
 _UNCHECKED_GUESSES, _MOST_GUESSES = 0.2, 0.99
@@ -24,10 +24,15 @@ _UNCHECKED_GUESSES, _MOST_GUESSES = 0.2, 0.99
 class Backtest:
     """Fits one more member on the early rows, and tries it before and after the cut."""
 
-    base: Estimator
+    kinds: Sequence[Kind]
+    weights: np.ndarray
     reset: bool
-    committee: Committee
-    data: TrainingSet
+    plan_share: float
+    seed: int
+
+    @property
+    def data(self) -> TrainingSet:
+        return self.kinds[0].data
 
     def drift(
         self, column: int, times: np.ndarray, pooled: np.ndarray, workers: Workers
@@ -37,7 +42,9 @@ class Backtest:
         cut = ordered[int(len(ordered) * (1 - _LATE_SHARE))]
         start = ordered[ordered < cut].max(initial=ordered[0])
         is_late = times > start
-        if isinstance(self.base, FrozenEstimator):  # What it has seen is not known.
+        if isinstance(
+            self.kinds[0].base, FrozenEstimator
+        ):  # What it has seen is not known.
             start, is_late = ordered[0], np.zeros(len(times), bool)
         if labels is None:  # Unless it can be checked, the error is taken to double.
             squares = (self.data.targets - pooled)[~np.isnan(pooled[:, 0])] ** 2
@@ -58,18 +65,27 @@ class Backtest:
         return Drift(column, ordered[-1], ordered[-1] - start or np.inf, sizes)
 
     def _excess(self, is_late: np.ndarray, workers: Workers) -> np.ndarray:
-        data, seed, response = self.data, self.committee.seed, self.committee.response
-        early = replace(data.only(~is_late), targets=data.targets[~is_late])
-        early = replace(early, classes=data.classes, support=data.support)
-        early = replace(early, batch=data.batch[np.flatnonzero(~is_late)])
-        share = adapter_of(self.base).bag_share
-        plan = BagPlan.of(len(early), early.groups, share, False, seed)
-        trial = BaggedCommittee([], [], response, seed, plan, Fingerprint(""), None)
-        trial = trial.grown(self.base, early, 1, self.reset, workers)
-        left_out = np.flatnonzero(~is_late)[trial.bags[0].left_out]
+        data, early = self.data, np.flatnonzero(~is_late)
+        groups = data.only(~is_late).groups
+        plan = BagPlan.of(len(early), groups, self.plan_share, False, self.seed)
+        outputs: Any = 0
+        for (base, own, response), weight in zip(self.kinds, self.weights, strict=True):
+            if weight:
+                cut = replace(
+                    own.only(~is_late),
+                    targets=own.targets[early],
+                    batch=own.batch[early],
+                )
+                cut = replace(cut, classes=own.classes, support=own.support)
+                trial = BaggedCommittee(
+                    [], [], response, self.seed, plan, Fingerprint(""), None
+                )
+                trial = trial.grown(base, cut, 1, self.reset, workers)
+                rows = np.append(early[trial.bags[0].left_out], np.flatnonzero(is_late))
+                outputs = outputs + weight * trial.first_member_on(data.batch, rows)
         before, after = (
-            _losses(data, rows, trial.first_member_on(data.batch, rows))
-            for rows in (left_out, np.flatnonzero(is_late))
+            _losses(data, rows[part], outputs[part])
+            for part in (~is_late[rows], is_late[rows])
         )
         # What chance could give is taken off, so that a steady series gets little.
         error = np.sqrt(before.var(axis=0) * (1 / len(before) + 1 / len(after)))

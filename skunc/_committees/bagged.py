@@ -13,6 +13,7 @@ from .._adapters import adapter_of, own_randomness
 from .._calibration.evidence import Evidence
 from .._data.bags import BagPlan
 from .._data.training_set import Fingerprint, TrainingSet
+from .._engine.process import limit_threads
 from .._engine.workers import Workers, map_in_threads
 from .._maths.decomposition import Outputs
 from .._members.member import Member, blame
@@ -24,7 +25,7 @@ from .base import Committee
 from .cloning import derive_seed, new_members, settings_of
 from .fitting import fit_members
 
-_PROBE_ROWS = 200  # Enough for a mean variance, or to see that members are identical.
+_PROBE_ROWS = 200  # Enough for a mean variance.
 
 
 @dataclass(frozen=True)
@@ -75,16 +76,24 @@ class BaggedCommittee(Committee, saved_as="bagged committee"):
                 seed = derive_seed(derive_seed(self.seed, stage), number)
                 members.append(Member(number, copy, seed, bag, is_fitted=True))
             kept = fit_members(members, data, workers)
-        numbers = range(len(kept), n_members)
+        trained = replace(self, estimators=kept, settings=settings, n_stages=stage)
+        return trained.with_more(base, data, n_members, reset, workers)
+
+    def with_more(
+        self,
+        base: Estimator,
+        data: TrainingSet,
+        n_members: int,
+        reset: bool,
+        workers: Workers,
+    ) -> Self:
+        numbers = range(len(self), n_members)
         bags = {n: self.plan.draw(n, data.groups, data.labels) for n in numbers}
         members = new_members(base, bags, self.seed, reset)
-        for member in members if kept else ():
-            adapter_of(base).join(member.estimator, kept[0])
-        added = fit_members(members, data, workers)
-        grown = replace(self, settings=settings, n_stages=stage)
-        return replace(
-            grown, estimators=kept + added, bags=[*self.bags, *bags.values()]
-        )
+        for member in members if self.estimators else ():
+            adapter_of(base).join(member.estimator, self.estimators[0])
+        estimators = self.estimators + fit_members(members, data, workers)
+        return replace(self, estimators=estimators, bags=[*self.bags, *bags.values()])
 
     def __len__(self) -> int:
         return len(self.estimators)
@@ -98,7 +107,10 @@ class BaggedCommittee(Committee, saved_as="bagged committee"):
             return self._on_rows(ask, data.batch, rows, 1)[0]
 
         rows = [bag.left_out for bag in self.bags]
-        each = [*map_in_threads(lambda n: query(n, rows[n]), range(len(self)), n_jobs)]
+        with limit_threads(1):
+            each = [
+                *map_in_threads(lambda n: query(n, rows[n]), range(len(self)), n_jobs)
+            ]
         levels = np.full((len(self), self.response.n_columns), np.inf)
         caps = np.full(len(self), self.plan.spread_factor)
         for number, model in enumerate(self.estimators):
@@ -119,11 +131,6 @@ class BaggedCommittee(Committee, saved_as="bagged committee"):
 
     def first_member_on(self, batch: Batch, rows: np.ndarray) -> np.ndarray:
         return self._on_rows(partial(self._query, [0], False), batch, rows, 1)[0].values
-
-    def are_identical(self, data: TrainingSet) -> bool:
-        probe = data.batch[thin(len(data), _PROBE_ROWS)]
-        values = self.outputs(probe, variances=False).values
-        return np.ptp(values, axis=0).max() < 1e-9 * np.ptp(values)
 
     @cached_property
     def _kinds_of_part(self) -> list[Estimator]:

@@ -1,18 +1,67 @@
-"""Work out the fit parameters that a base needs."""
+"""Give each base the labels and the fit parameters that it needs."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
 from sklearn import get_config
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.metadata_routing import get_routing_for_object, process_routing
 
 from .._adapters import adapter_of
+from .._data.labels import find_labels
 from .._data.training_set import TrainingSet
-from .._members.wrappers import is_search, nesting, step_prefix
+from .._members.wrappers import innermost, is_search, nesting, step_prefix
 from .._types import Estimator, FitParameters
+from .responses import Probabilities, Response
 
 
-def member_parameters(
-    owner: Estimator, template: Estimator, data: TrainingSet
+class Kind(NamedTuple):
+    """A base, with the rows as it takes them and the way to query it."""
+
+    base: Estimator
+    data: TrainingSet
+    response: Response
+
+
+def route_names(bases: Sequence[Estimator]) -> dict[str, Estimator]:
+    return {f"estimator{n or ''}": base for n, base in enumerate(bases)}
+
+
+def prepare(
+    owner: Estimator, bases: Sequence[Estimator], data: TrainingSet, response: Response
+) -> list[Kind]:
+    kinds = []
+    for name, base in route_names(bases).items():
+        own = _with_labels_for(base, data)
+        own = replace(own, parameters=_member_parameters(owner, name, base, own))
+        own_response = response if own.classes is None else Probabilities(own.classes)
+        kinds.append(Kind(base, own, own_response))
+    return kinds
+
+
+def _with_labels_for(base: Estimator, data: TrainingSet) -> TrainingSet:
+    adapter = adapter_of(base)
+    if data.classes is None or isinstance(base, FrozenEstimator):
+        return data
+    if (dtype := adapter.label_dtype(innermost(base))) is None:
+        return data
+    encode = partial(find_labels, classes=data.classes)
+    parameters = data.parameters | {
+        name: adapter.encode_parameter(name.rpartition("__")[2], value, encode)
+        for name, value in data.parameters.items()
+        if value is not None
+    }
+    return replace(
+        data, classes=np.arange(len(data.classes), dtype=dtype), parameters=parameters
+    )
+
+
+def _member_parameters(
+    owner: Estimator, name: str, template: Estimator, data: TrainingSet
 ) -> FitParameters:
     """Name the weights, groups and other parameters as the template's ``fit`` wants."""
     parameters = dict(data.parameters)
@@ -26,10 +75,8 @@ def member_parameters(
     weight_name = None if data.weights is None else _weight_parameter(template)
     if get_config()["enable_metadata_routing"]:
         own = {"sample_weight": data.weights, "groups": data.groups}
-        given = {name: value for name, value in own.items() if value is not None}
-        return dict(
-            process_routing(owner, "fit", **parameters, **given)["estimator"]["fit"]
-        )
+        given = {key: value for key, value in own.items() if value is not None}
+        return dict(process_routing(owner, "fit", **parameters, **given)[name]["fit"])
     if weight_name:
         parameters[weight_name] = data.weights
     prefix = ""

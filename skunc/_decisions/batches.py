@@ -18,6 +18,7 @@ _CANDIDATES = 1500  # The most promising rows, and as many others.
 _NEAR_COPY = 0.03  # In standard deviations, on average over the columns.
 _LENGTH = 1.0  # Over which errors are alike, in weighed standard deviations.
 _OPTIMISM = 0.5  # In standard deviations.
+_PESSIMISM = 0.5
 _MEMBERS = 0.5  # Their say in the correlation. Ten give only a rough one.
 _FLOOR = 0.1  # Of the noise. A base that states no doubt still gets a spread-out batch.
 
@@ -70,11 +71,11 @@ def select_batch(model: Estimator, X: Table, n: int, goal: str = "learn") -> np.
     rows = np.union1d(ordinary, np.argsort(-promise)[:_CANDIDATES])
     mean, noise, is_ordinary = mean[rows], noise[rows] + 1e-12, np.isin(rows, ordinary)
 
-    def gains(covariance: np.ndarray) -> np.ndarray:
+    def gains(covariance: np.ndarray, setback: np.ndarray) -> np.ndarray:
         variance = covariance.diagonal().clip(0)
         if goal == "learn":
             return covariance**2 @ is_ordinary / (variance + noise)
-        return mean + _OPTIMISM * np.sqrt(variance)
+        return mean - _PESSIMISM * setback + _OPTIMISM * np.sqrt(variance)
 
     points, correlation = _geometry(inner, take_rows(X, rows))
     covariance = correlation * np.sqrt(np.outer(doubt[rows], doubt[rows]))
@@ -83,20 +84,24 @@ def select_batch(model: Estimator, X: Table, n: int, goal: str = "learn") -> np.
 
 def _greedily(
     n: int,
-    gains: Callable[[np.ndarray], np.ndarray],
+    gains: Callable[[np.ndarray, np.ndarray], np.ndarray],
     points: np.ndarray,
     covariance: np.ndarray,
     noise: np.ndarray,
 ) -> list[int]:
     (is_free, is_fresh), chosen = np.ones((2, len(points)), bool), []
+    setback = np.zeros(len(points))  # Were each chosen row a deviation lower.
     for _ in range(n):
         is_allowed = is_fresh if is_fresh.any() else is_free
         chosen.append(
-            best := int(np.where(is_allowed, gains(covariance), -np.inf).argmax())
+            best := int(
+                np.where(is_allowed, gains(covariance, setback), -np.inf).argmax()
+            )
         )
         is_free[best] = False
         is_fresh &= np.sum((points - points[best]) ** 2, axis=1) > _NEAR_COPY**2
         link = covariance[best] / np.sqrt(max(covariance[best, best], 0) + noise[best])
+        setback += link
         covariance -= np.outer(link, link)
     return chosen
 

@@ -13,10 +13,11 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from sklearn.utils.validation import check_is_fitted
 
+from .._adapters import adapter_of
 from .._calibration.evidence import Evidence
 from .._committees.backtest import Backtest
 from .._committees.frozen import FrozenCommittee
-from .._committees.routing import member_parameters
+from .._committees.routing import Kind, prepare, route_names
 from .._data import checks
 from .._data.bags import BagPlan
 from .._data.repeats import SeenRows, find_copies, pair_keys, row_keys
@@ -34,7 +35,7 @@ from .._tables.rows import count_rows, take_rows
 from .._types import Estimator, Table
 from .remembering import Sample, draw_sample, make_reference, read_times
 
-_MOST_MEMBERS = 10_000
+_MOST_MEMBERS, _MOST_KINDS = 10_000, 50
 _LEAST_HELD_OUT_ROWS = 4
 _MOST_OUTCOMES = 10_000  # Of one update. No tracker remembers more.
 _INSTANCE = checks.Rule(
@@ -45,6 +46,14 @@ _INSTANCE = checks.Rule(
         and (hasattr(value, "predict") or hasattr(type(value), "predict"))
     ),
     "an instance with fit, predict and get_params",
+)
+_KINDS = checks.Rule(
+    lambda value: (
+        isinstance(value, list | tuple)
+        and 0 < len(value) <= _MOST_KINDS
+        and all(map(_INSTANCE.accepts, value))
+    ),
+    f"a list of 1 to {_MOST_KINDS} of those",
 )
 _COLUMN = checks.Rule(lambda name: isinstance(name, str), "a name") | checks.integer(
     lambda position: True, "a position"
@@ -60,8 +69,9 @@ class BaseUncertainty(Saved, BaseEstimator):
     __metadata_request__fit: ClassVar = {"sample_weight": True, "groups": True}
     __metadata_request__score: ClassVar = {"sample_weight": True}
 
-    _default_base: ClassVar[type]
-    _takes_frozen: ClassVar[bool] = False
+    _network: ClassVar[type]
+    _trees: ClassVar[type]
+    _is_ensemble: ClassVar[bool] = False
 
     def fit(self, X: Table, y: ArrayLike, **fit_params: Any) -> Self:
         """Fit the members and calibrate their uncertainty.
@@ -80,19 +90,18 @@ class BaseUncertainty(Saved, BaseEstimator):
             side of every split. Anything else goes to the members, cut to their
             rows if it has a value per row and is not a validation set.
         """
-        template = self._template()
-        self._check_parameters(template)
+        self._check_parameters(bases := self._bases())
         data = TrainingSet.read(X, y, fit_params)
         with (
             checks.all_or_nothing(self),
             training_session(self.n_jobs, self.verbose) as workers,
         ):
-            if isinstance(template, FrozenEstimator):
+            if isinstance(bases[0], FrozenEstimator):
                 self.row_labels_: list[str] = []  # It must get what it was fitted on.
             else:
                 data = checks.without_row_labels(self, data)
             checks.record_columns(self, data.X)
-            data, response = self._read_target(data, template)
+            data, response = self._read_target(data, bases[0])
             data = self._note_repeats(data)
             sample, timed = None, None
             if self.calibration is not None:
@@ -100,14 +109,13 @@ class BaseUncertainty(Saved, BaseEstimator):
                 timed = read_times(data.batch, self.time_column, sample)
             # Rows that calibrate, but that an earlier Pipeline step may have seen.
             self.n_unchecked_rows_ = len(data) if self.calibration else 0
-            data = replace(data, parameters=member_parameters(self, template, data))
-            self.committee_ = self._fit_committee(template, data, response, workers)
+            kinds = prepare(self, bases, data, response)
+            self.committee_, evidence = self._fit_committee(kinds, response, workers)
             with limit_threads(1):
-                evidence = self.committee_.evidence(data, self.n_jobs)
                 self._calibrate(evidence)
             self.reference_: Reference | None = None
             if self.calibration is not None:
-                self._remember(evidence, sample, timed, workers)
+                self._remember(kinds, evidence, sample, timed, workers)
         return self
 
     def predict_familiarity(self, X: Table) -> Familiarity:
@@ -149,25 +157,36 @@ class BaseUncertainty(Saved, BaseEstimator):
         """Describe what ``fit`` uses itself, and what it passes to the base."""
         fit_to_fit = MethodMapping().add(caller="fit", callee="fit")
         router = MetadataRouter(owner=self).add_self_request(self)
-        return router.add(estimator=self._template(), method_mapping=fit_to_fit)
+        return router.add(**route_names(self._bases()), method_mapping=fit_to_fit)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        if hasattr(template := self._template(), "__sklearn_tags__"):
-            base = get_tags(template)
+        if known := [
+            get_tags(b) for b in self._bases() if hasattr(b, "__sklearn_tags__")
+        ]:
             for name in ("sparse", "allow_nan", "string", "positive_only"):
-                setattr(tags.input_tags, name, getattr(base.input_tags, name))
-            tags.target_tags.positive_only = base.target_tags.positive_only
+                combine = any if name == "positive_only" else all
+                setattr(
+                    tags.input_tags,
+                    name,
+                    combine(getattr(t.input_tags, name) for t in known),
+                )
+            tags.target_tags.positive_only = any(
+                t.target_tags.positive_only for t in known
+            )
         return tags
 
-    def _template(self) -> Estimator:
-        return self._default_base() if self.estimator is None else self.estimator
+    def _bases(self) -> list[Estimator]:
+        if isinstance(self.estimator, list | tuple) and self._is_ensemble:
+            return list(self.estimator)
+        return [self._network() if self.estimator is None else self.estimator]
 
-    def _check_parameters(self, template: Estimator) -> None:
+    def _check_parameters(self, bases: list[Estimator]) -> None:
         fraction = checks.number(lambda share: 0 < share <= 1, "a fraction in (0, 1]")
         checks.require(
             self,
-            estimator=_INSTANCE | checks.one_of(None),
+            estimator=(_INSTANCE | _KINDS if self._is_ensemble else _INSTANCE)
+            | checks.one_of(None),
             n_estimators=checks.count(2, _MOST_MEMBERS),
             max_samples=checks.COUNT | fraction | checks.one_of("auto"),
             reset_params=checks.FLAG,
@@ -176,10 +195,15 @@ class BaseUncertainty(Saved, BaseEstimator):
             n_jobs=checks.integer(bool, "a non-zero integer") | checks.one_of(None),
             verbose=checks.FLAG | checks.integer(lambda level: level >= 0, "a level"),
         )
-        self._check_base(template)
+        for base in bases:
+            self._check_base(base)
 
     def _check_base(self, template: Estimator) -> None:
-        if isinstance(template, FrozenEstimator) and self._takes_frozen:
+        if (
+            isinstance(template, FrozenEstimator)
+            and self._is_ensemble
+            and template is self.estimator
+        ):
             check_is_fitted(template.estimator)
         elif any(isinstance(part, FrozenEstimator) for part in nesting(template)):
             raise ValueError(
@@ -219,6 +243,7 @@ class BaseUncertainty(Saved, BaseEstimator):
 
     def _remember(
         self,
+        kinds: list[Kind],
         evidence: Evidence,
         sample: Sample | None,
         timed: tuple[int, np.ndarray] | None,
@@ -226,11 +251,21 @@ class BaseUncertainty(Saved, BaseEstimator):
     ) -> None:
         data, pooled = evidence.data, evidence.for_all_rows(evidence.pooled)
         with limit_threads(1):
-            self.reference_ = make_reference(sample, self.committee_, data, pooled)
+            self.reference_ = make_reference(sample, self._first_kind, data, pooled)
         if timed is not None and self.reference_ is not None:
-            trial = Backtest(self._template(), self.reset_params, self.committee_, data)
+            settings = self.reset_params, bag_share(kinds), self._first_kind.seed
+            trial = Backtest(kinds, self._weights, *settings)
             drift = trial.drift(*timed, pooled, workers)
             self.reference_ = replace(self.reference_, drift=drift)
+
+    @property
+    def _first_kind(self) -> Any:
+        """The committee that knows the bags and the seed."""
+        return getattr(self.committee_, "first", self.committee_)
+
+    @property
+    def _weights(self) -> np.ndarray:
+        return getattr(self.committee_, "weights", np.ones(1))
 
     def _require_calibration(self, method: str) -> None:
         if self.calibration is None:
@@ -287,6 +322,10 @@ class BaseUncertainty(Saved, BaseEstimator):
             len(committee) * committee.response.n_columns,
             self.n_jobs,
         )
+
+
+def bag_share(kinds: Sequence[Kind]) -> float:
+    return max(adapter_of(kind.base).bag_share for kind in kinds)
 
 
 def plan_bags(

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +9,6 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 from sklearn.frozen import FrozenEstimator
 
-from .._adapters import adapter_of
 from .._calibration.classification import ProbabilityCalibration
 from .._calibration.evidence import Evidence
 from .._calibration.sets import SetCalibration
@@ -19,16 +17,16 @@ from .._data import checks
 from .._data.labels import encode_labels, find_labels, read_class_order, read_labels
 from .._data.training_set import TrainingSet, check_length
 from .._maths.decomposition import ORDINAL_MEASURES, Outputs, Uncertainty, apply_measure
-from .._members.wrappers import innermost
 from .._networks.neural import NeuralClassifier
 from .._tables.batch import Batch
 from .._tables.rows import count_rows
+from .._trees.models import TreesClassifier
 from .._types import Estimator, Table
 from .base import BaseUncertainty
 
 
 class UncertainClassifier(ClassifierMixin, BaseUncertainty):
-    _default_base = NeuralClassifier
+    _network, _trees = NeuralClassifier, TreesClassifier
 
     def predict(self, X: Table) -> np.ndarray:
         """Predict each row's most probable label, or a frozen model's own."""
@@ -192,26 +190,15 @@ class UncertainClassifier(ClassifierMixin, BaseUncertainty):
     def _read_target(
         self, data: TrainingSet, base: Estimator
     ) -> tuple[TrainingSet, Probabilities]:
-        if is_frozen := isinstance(base, FrozenEstimator):  # y may lack a class.
+        if isinstance(base, FrozenEstimator):  # y may lack a class.
             self.classes_ = np.asarray(base.classes_)
             codes = find_labels(read_labels(data.y), self.classes_)
         else:
             self.classes_, codes = encode_labels(data.y)
         self.class_order_ = read_class_order(self.class_order, data.y, self.classes_)
-        adapter, known, parameters = adapter_of(base), self.classes_, data.parameters
-        if (
-            not is_frozen
-            and (dtype := adapter.label_dtype(innermost(base))) is not None
-        ):
-            encode = partial(find_labels, classes=known)
-            known = np.arange(len(known), dtype=dtype)
-            parameters = parameters | {
-                name: adapter.encode_parameter(name.rpartition("__")[2], value, encode)
-                for name, value in parameters.items()
-                if value is not None
-            }
-        data = replace(data, targets=codes, classes=known, parameters=parameters)
-        return data, Probabilities(known)
+        return replace(data, targets=codes, classes=self.classes_), Probabilities(
+            self.classes_
+        )
 
     def _calibrate(self, evidence: Evidence) -> None:
         self.calibration_: ProbabilityCalibration | None = None

@@ -2,12 +2,14 @@
 
 from numpy.typing import ArrayLike
 
+from .._calibration.evidence import Evidence
 from .._committees.cloning import new_members
 from .._committees.dropout import DropoutCommittee
 from .._committees.responses import Response
+from .._committees.routing import Kind
 from .._data import checks
-from .._data.training_set import TrainingSet
 from .._engine.dropout import Dropout
+from .._engine.process import limit_threads
 from .._engine.stack import Layers
 from .._engine.workers import Workers
 from .._types import Bounds, Estimator, Seed
@@ -30,19 +32,18 @@ class MCDropoutMixin:
         return self.committee_.masks
 
     def _fit_committee(
-        self: Estimator,
-        base: Estimator,
-        data: TrainingSet,
-        response: Response,
-        workers: Workers,
-    ) -> DropoutCommittee:
+        self: Estimator, kinds: list[Kind], _: Response, workers: Workers
+    ) -> tuple[DropoutCommittee, Evidence]:
+        ((base, data, response),) = kinds
         checks.require(self, dropout=checks.SHARE)
         seed = checks.draw_seed(self.random_state)
         plan = plan_bags(self, data, 4 / 5 if self.calibration else 1.0, False, seed)
         bag = plan.draw(0, data.groups, data.labels)
         (member,) = new_members(base, {0: bag}, seed, self.reset_params)
         member = member._replace(dropout=Dropout(self.dropout, self.n_estimators))
-        return DropoutCommittee.fit(member, data, response, seed, workers)
+        committee = DropoutCommittee.fit(member, data, response, seed, workers)
+        with limit_threads(1):
+            return committee, committee.evidence(data, self.n_jobs)
 
 
 class MCDropoutRegressor(

@@ -7,24 +7,30 @@ from numpy.typing import ArrayLike
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from .._adapters import adapter_of
+from .._calibration.evidence import Evidence
 from .._committees.bagged import BaggedCommittee
+from .._committees.blended import BlendedCommittee
 from .._committees.frozen import FrozenCommittee
 from .._committees.responses import Response
+from .._committees.routing import Kind
 from .._data import checks
+from .._data.bags import BagPlan
 from .._data.training_set import Fingerprint, TrainingSet
 from .._engine.workers import Workers
+from .._tables.rows import thin
 from .._types import Bounds, Estimator, Seed
-from .base import plan_bags
+from .base import BaseUncertainty, bag_share, plan_bags
 from .classification import UncertainClassifier
 from .regression import UncertainRegressor
 
+_PROBE_ROWS = 200
+
 
 class EnsembleMixin:
-    """Fits and shows a bagged committee, or a frozen one."""
+    """Fits and shows a bagged, a blended or a frozen committee."""
 
-    committee_: BaggedCommittee | FrozenCommittee
-    _takes_frozen: ClassVar[bool] = True
+    committee_: BaggedCommittee | BlendedCommittee | FrozenCommittee
+    _is_ensemble: ClassVar[bool] = True
 
     @property
     def estimators_(self) -> list[Estimator]:
@@ -32,53 +38,97 @@ class EnsembleMixin:
         return self.committee_.estimators
 
     @property
-    def estimators_samples_(self) -> list[np.ndarray]:
+    def estimators_samples_(self: Estimator) -> list[np.ndarray]:
         """The positions of each member's training rows."""
         check_is_fitted(self)
-        bags, kept = [bag.seen for bag in self.committee_.bags], self.committee_.kept
+        bags, kept = [bag.seen for bag in self._first_kind.bags], self._first_kind.kept
         return bags if kept is None else [np.flatnonzero(kept)[bag] for bag in bags]
 
     @property
+    def weights_(self: Estimator) -> np.ndarray:
+        """Each base's share in the blend, or zero if it was dropped."""
+        check_is_fitted(self)
+        return self._weights
+
+    @property
     def _resumes(self: Estimator) -> bool:
-        is_bagged = isinstance(getattr(self, "committee_", None), BaggedCommittee)
-        return self.warm_start and is_bagged
+        committee = getattr(self, "committee_", None)
+        return self.warm_start and isinstance(
+            committee, BaggedCommittee | BlendedCommittee
+        )
+
+    def _bases(self: Estimator) -> list[Estimator]:
+        # Members that are plain networks get more of their own kind.
+        is_plain = self._resumes and isinstance(self.committee_, BaggedCommittee)
+        if self.estimator is None and not is_plain:
+            return [self._network(), self._trees("boosted"), self._trees("random")]
+        return BaseUncertainty._bases(self)
 
     def _groups_copies(self: Estimator, data: TrainingSet) -> bool:
         if self._resumes:  # Bags stay as they are.
-            return data.groups is None and self.committee_.plan.n_units < len(data)
+            return data.groups is None and self._first_kind.plan.n_units < len(data)
         return data.groups is None and self.calibration is not None
 
     def _fit_committee(
-        self: Estimator,
-        base: Estimator,
-        data: TrainingSet,
-        response: Response,
-        workers: Workers,
-    ) -> BaggedCommittee | FrozenCommittee:
+        self: Estimator, kinds: list[Kind], response: Response, workers: Workers
+    ) -> tuple[BaggedCommittee | BlendedCommittee | FrozenCommittee, Evidence]:
         checks.require(self, bootstrap=checks.FLAG, warm_start=checks.FLAG)
-        resuming = self._resumes
-        seed = self.committee_.seed if resuming else checks.draw_seed(self.random_state)
+        (base, data, _), size = kinds[0], self.n_estimators
+        seed = (
+            self._first_kind.seed
+            if self._resumes
+            else checks.draw_seed(self.random_state)
+        )
         if isinstance(base, FrozenEstimator):
-            return FrozenCommittee.of(
-                base.estimator, len(data), response, seed, self.n_estimators
-            )
-        share = 1.0 if self.bootstrap else adapter_of(base).bag_share
+            frozen = FrozenCommittee.of(base.estimator, len(data), response, seed, size)
+            return frozen, frozen.evidence(data, self.n_jobs)
+        share = 1.0 if self.bootstrap else bag_share(kinds)
         plan = plan_bags(self, data, share, self.bootstrap, seed)
-        if resuming:
-            start = self.committee_
-            start.check_resumable(base, data, plan, self.n_estimators)
+        parts = self._parts_to_grow(kinds, plan)
+        grown: BaggedCommittee | BlendedCommittee
+        if len(kinds) == 1:
+            grown = first = parts[0].grown(base, data, size, self.reset_params, workers)
+            evidence = first.evidence(data, self.n_jobs)
         else:
-            origin = seed, plan, Fingerprint.of(data), data.kept
-            start = BaggedCommittee([], [], response, *origin)
-        grown = start.grown(base, data, self.n_estimators, self.reset_params, workers)
-        if plan.all_equal and grown.are_identical(data):
+            shape = getattr(self, "target_shape_", ())
+            start = BlendedCommittee(parts, np.empty(0), response, shape)
+            grown, evidence = start.grown(kinds, size, self.reset_params, workers)
+        if plan.all_equal and _are_identical(grown, data):
             raise ValueError(
                 f"With max_samples={self.max_samples}, the members saw the same rows "
                 "and came out identical, so they cannot show epistemic uncertainty. "
                 "Lower max_samples, set bootstrap=True, or use a base with randomness "
                 "of its own and reset_params=True."
             )
-        return grown
+        return grown, evidence
+
+    def _parts_to_grow(
+        self: Estimator, kinds: list[Kind], plan: BagPlan
+    ) -> dict[int, BaggedCommittee]:
+        data = kinds[0].data
+        if not self._resumes:
+            origin = plan.seed, plan, Fingerprint.of(data), data.kept
+            return {
+                place: BaggedCommittee([], [], kind.response, *origin)
+                for place, kind in enumerate(kinds)
+            }
+        if len(kinds) != len(self._weights):
+            raise ValueError(
+                f"warm_start needs the same kind of estimator, and as many: "
+                f"{len(self._weights)}, not {len(kinds)}. Set warm_start=False to "
+                "start afresh."
+            )
+        parts = getattr(self.committee_, "parts", {0: self.committee_})
+        for place, part in parts.items():
+            part.check_resumable(kinds[place].base, data, plan, self.n_estimators)
+        return parts
+
+
+def _are_identical(
+    committee: BaggedCommittee | BlendedCommittee, data: TrainingSet
+) -> bool:
+    values = committee.outputs(data.batch[thin(len(data), _PROBE_ROWS)], False).values
+    return np.ptp(values, axis=0).max() < 1e-9 * np.ptp(values)
 
 
 class EnsembleRegressor(

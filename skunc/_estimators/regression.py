@@ -27,10 +27,11 @@ from .._maths.support import Support
 from .._networks.neural import NeuralRegressor
 from .._tables.batch import Batch
 from .._tables.rows import as_indexable, count_rows, thin
+from .._trees.models import TreesRegressor
 from .._types import Estimator, Frozen, Seed, Table
 from .base import BaseUncertainty
 
-_LEVEL_VALUES = 20_000  # Rows times members.
+_LEVEL_VALUES = 10_000  # Rows times members.
 _MOST_DRAWS = 1_000_000_000
 _BOUNDS = checks.Rule(
     lambda pair: (
@@ -46,7 +47,7 @@ _BOUNDS = checks.Rule(
 class UncertainRegressor(RegressorMixin, BaseUncertainty):
     __metadata_request__predict: ClassVar = {"return_std": True}
 
-    _default_base = NeuralRegressor
+    _network, _trees = NeuralRegressor, TreesRegressor
 
     def predict(self, X: Table, return_std: bool = False) -> Any:
         """Predict the mean of the members.
@@ -212,8 +213,12 @@ class UncertainRegressor(RegressorMixin, BaseUncertainty):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        if hasattr(template := self._template(), "__sklearn_tags__"):
-            tags.target_tags.multi_output = get_tags(template).target_tags.multi_output
+        if known := [
+            get_tags(b) for b in self._bases() if hasattr(b, "__sklearn_tags__")
+        ]:
+            tags.target_tags.multi_output = all(
+                t.target_tags.multi_output for t in known
+            )
         return tags
 
     @property

@@ -1,64 +1,53 @@
 """What the two built-in networks share, and how several are fitted at once."""
 
-import warnings
+import math
 from collections.abc import Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, is_classifier
-from sklearn.utils import Tags
 
 from .._data import checks
-from .._data.bags import Bag, BagPlan
+from .._data.bags import Bag
 from .._data.training_set import TrainingSet
 from .._engine.activations import ACTIVATIONS
-from .._engine.chunks import map_chunks
-from .._engine.process import limit_threads
 from .._engine.stack import Layers, Stack
 from .._engine.workers import Workers
+from .._inputs.encoder import ALL_RAMPS, TableEncoder
+from .._inputs.model import TableModel, fit_effects, start_group
 from .._maths.decomposition import Outputs
-from .._saving import Saved
 from .._tables.batch import Batch
-from .._tables.levels import Identifiers
 from .._tables.rows import places_by
 from .._types import Seed, Table
-from .encoder import TableEncoder
-from .levels import LevelTask, columns_of, condensed, look_up
-from .objectives import Classes, MeanAndVariance
 from .selection import Trained, train_with_best_recipe, train_with_recipe
 from .training import Recipe, Run, Task
 
 _MOST_EPOCHS = 1_000_000
 _OWN_ROWS_PER_BLOCK = 256
-_FLAG_BUDGET = 1000
+_PRUNED = 0.002  # The lasso leaves weights this small, since the last steps move them.
 # Larger batches cost less a row, but small tables need the noise of small ones.
-_BATCH_STEP, _ROWS_PER_BATCH_STEP, _MOST_BATCH = 32, 300, 256
-_HUGE_TABLE, _HUGE_BATCH = 100_000, 512
-# Steps grow with the rows: fast until a small table is fitted, then slowly, to a cap.
+_BATCH_STEP, _ROWS_PER_BATCH_STEP, _MOST_BATCH = 32, 300, 128
+_LARGE_TABLE = 5000
+_LARGE_BATCHES = {
+    _LARGE_TABLE: 256,
+    100_000: 512,
+}  # By the rows that a table must exceed.
+# Steps grow with the rows: fast until a small table is fitted, then with the root, to a
+# cap.
 _SMALL_TABLE_ROWS, _SMALL_TABLE_STEPS = (0, 100), (400, 900)
-_ROWS_PER_STEP, _MOST_STEPS = 4, 10_000
+_STEPS_PER_ROOT, _MOST_STEPS = 20, 6000
 
 
-class BaseNetwork(Saved, BaseEstimator):
-    """A network with its encoder. Subclasses say what the targets are."""
+class BaseNetwork(TableModel):
+    """Subclasses say what the targets are."""
 
-    __metadata_request__fit: ClassVar = {"sample_weight": True}
-    __metadata_request__score: ClassVar = {"sample_weight": True}
-
-    _objective: ClassVar[type[MeanAndVariance | Classes]]
     _recipes: ClassVar[tuple[Recipe, ...]]
-    _ramp_budget: ClassVar[int]
-    encoder_: TableEncoder
-    objective_: Any
     layers_: Layers
-    effects_: list[np.ndarray]
 
     def __init__(
         self,
-        hidden_layer_sizes: Sequence[int] | int = (64, 64),
+        hidden_layer_sizes: Sequence[int] | int = (48, 48),
         *,
-        activation: str = "silu",
+        activation: str = "squareswish",
         learning_rate: float = 0.015,
         max_iter: int | str = "auto",
         batch_size: int | str = "auto",
@@ -70,29 +59,33 @@ class BaseNetwork(Saved, BaseEstimator):
     ) -> None:
         checks.store_parameters(locals())
 
-    def fit(self, X: Table, y: ArrayLike, **fit_params: Any) -> Self:
-        """Train the network.
+    @staticmethod
+    def _fit_group(
+        models: Sequence[Any],
+        data: TrainingSet,
+        bags: Sequence[Bag],
+        workers: Workers,
+        dropout: float = 0.0,
+    ) -> None:
+        first = models[0]
+        cells = start_group(
+            models, data, first.warm_start and hasattr(first, "layers_")
+        )
+        task = first._plan(first.encoder_.expand(cells, ALL_RAMPS, np.float32), data)
+        runs = [n._run(task, data, bag) for n, bag in zip(models, bags, strict=True)]
+        effects = fit_effects(
+            models, [run.bag for run in runs], data, cells, task.inputs
+        )
+        runs = [
+            run._replace(effects=own) for run, own in zip(runs, effects, strict=True)
+        ]
+        trained = _train(models, task, runs, workers, dropout)
+        for network, result in zip(models, trained, strict=True):
+            network._adopt(result)
 
-        Parameters
-        ----------
-        X : table of shape (n_rows, n_features)
-            Numbers, strings, categories, booleans and dates, with gaps or without.
-        y : array-like of shape (n_rows,)
-            The targets. The regressor also takes ``(n_rows, n_targets)``.
-        **fit_params : dict
-            ``sample_weight``: each row's importance.
-        """
-        data = TrainingSet.read(X, y, fit_params)
-        with checks.all_or_nothing(self):
-            data = checks.without_row_labels(self, data)
-            fit_networks([self], data, [Bag.of(np.ones(len(data)))], Workers())
-        return self
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.sparse = True
-        tags.input_tags.string = True
-        return tags
+    @staticmethod
+    def _predict_group(models: Sequence[Any], batch: Batch) -> Outputs:
+        return predict_networks(models, batch)
 
     def _check_parameters(self) -> None:
         checks.require(
@@ -118,11 +111,19 @@ class BaseNetwork(Saved, BaseEstimator):
         n_rows, batch_size, n_epochs = len(data), self.batch_size, self.max_iter
         if isinstance(batch_size, str):
             usual = min(_MOST_BATCH, _BATCH_STEP * (1 + n_rows // _ROWS_PER_BATCH_STEP))
-            batch_size = _HUGE_BATCH if n_rows > _HUGE_TABLE else usual
+            batch_size = max(
+                [usual, *(b for n, b in _LARGE_BATCHES.items() if n_rows > n)]
+            )
         steps_per_epoch = -(-n_rows // batch_size)
         if isinstance(n_epochs, str):
             least = round(np.interp(n_rows, _SMALL_TABLE_ROWS, _SMALL_TABLE_STEPS))
-            steps = min(max(least, n_rows // _ROWS_PER_STEP), _MOST_STEPS)
+            steps = min(
+                max(
+                    least,
+                    _STEPS_PER_ROOT * math.isqrt(n_rows) * (n_rows > _LARGE_TABLE),
+                ),
+                _MOST_STEPS,
+            )
             n_epochs = -(-steps // steps_per_epoch)
         return Task(
             inputs=inputs,
@@ -136,22 +137,17 @@ class BaseNetwork(Saved, BaseEstimator):
             batch_size=min(batch_size, n_rows),
             steps_per_epoch=steps_per_epoch,
             n_epochs=n_epochs,
+            may_stop=self.max_iter == "auto",
         )
 
     def _start(self, X: Table, encoder: TableEncoder, objective: object) -> None:
-        checks.record_columns(self, X)
-        self.encoder_, self.objective_ = encoder, objective
-        self.seed_ = checks.draw_seed(self.random_state)
+        super()._start(X, encoder, objective)
         self.loss_curve_: list[float] = []
-        self.effects_ = []
 
     def _run(self, task: Task, data: TrainingSet, bag: Bag) -> Run:
         """Hold rows out if the bag leaves none, and go on from any earlier training."""
-        if self.early_stopping and not len(bag.left_out):
-            labels = task.targets.argmax(axis=1) if is_classifier(self) else None
-            share = 1 - self.validation_fraction
-            plan = BagPlan.of(len(data), data.groups, share, False, self.seed_)
-            bag = plan.draw(0, data.groups, labels)
+        if self.early_stopping:
+            bag = self._with_held_out(bag, data, self.validation_fraction)
         if not self.loss_curve_:
             return Run(self.seed_, bag)
         if [len(layer) for layer in self.layers_[:-1]] != list(task.hidden):
@@ -164,106 +160,19 @@ class BaseNetwork(Saved, BaseEstimator):
     def _adopt(self, trained: Trained) -> None:
         self.recipe_: str = trained.history.recipe.name
         self.layers_ = trained.layers
+        ramps = self.layers_[0][:, : -1 - self.encoder_.n_plain]
+        sizes = np.sqrt(np.mean(ramps**2, axis=0))
+        ramps[:, sizes < _PRUNED] = 0
+        self.live_ramps_ = np.flatnonzero(sizes >= _PRUNED)
         self.loss_curve_ = [*self.loss_curve_, *trained.history.loss_curve]
         self.n_iter_ = len(trained.history.loss_curve)
 
-    def _own_inputs(self, cells: np.ndarray, inputs: np.ndarray) -> np.ndarray:
-        """Guess at gaps unlike any in training, and add the levels' effects."""
-        encoder = self.encoder_
-        if encoder.unforeseen(cells).any():
-            cells = encoder.with_stand_ins(cells, self.seed_)
-            inputs = encoder.expand(cells, inputs.shape[1] > encoder.n_plain + 1, float)
-        if not self.effects_:
-            return inputs
-        effects = look_up(self.effects_, columns_of(cells[:, encoder.coded]))
-        return np.hstack([inputs[:, : -1 - encoder.n_coded], effects, inputs[:, -1:]])
-
-    def _predict_alone(self, X: Table) -> list[np.ndarray]:
-        def predict(rows: Batch) -> list[np.ndarray]:
-            return [p[0] for p in predict_networks([self], rows) if p is not None]
-
-        return map_chunks(predict, Batch(checks.check_query(self, X)))
-
-
-def fit_networks(
-    networks: Sequence[BaseNetwork],
-    data: TrainingSet,
-    bags: Sequence[Bag],
-    workers: Workers,
-    dropout: float = 0.0,
-) -> None:
-    """Fit networks that differ only in their seeds, each on its bag.
-
-    They share an encoder, which learns from ``X`` alone. What the levels of a category
-    do to ``y``, each learns from its own bag.
-    """
-    first = networks[0]
-    if unknown := sorted(set(data.parameters) - {"sample_weight"}):
-        raise TypeError(
-            f"{type(first).__name__}.fit takes only sample_weight; got {unknown}."
-        )
-    first._check_parameters()
-    if first.warm_start and hasattr(first, "layers_"):
-        checks.check_query(first, data.X)
-        cells = first.encoder_.read(data.batch)
-    else:
-        checks.record_columns(first, data.X)
-        objective = first._objective.fit(data)
-        if hasattr(first, "encoder_") and not hasattr(first, "layers_"):
-            encoder = first.encoder_  # That of the members whom these join.
-            cells = encoder.read(data.batch)
-        else:
-            n_effects = condensed(objective.encode(data.y)).shape[1]
-            encoder, cells = _fit_encoder(data.batch, n_effects, first._ramp_budget)
-        for network in networks:
-            network._start(data.X, encoder, objective)
-    task = first._plan(first.encoder_.expand(cells, True, np.float32), data)
-    runs = [n._run(task, data, bag) for n, bag in zip(networks, bags, strict=True)]
-    runs = _with_effects(networks, runs, data, cells, task.inputs)
-    trained = _train(networks, task, runs, workers, dropout)
-    for network, result in zip(networks, trained, strict=True):
-        network._adopt(result)
-
-
-def _fit_encoder(
-    batch: Batch, n_effects: int, ramp_budget: int
-) -> tuple[TableEncoder, np.ndarray]:
-    encoder = TableEncoder(schema := batch.schema, n_effects=n_effects)
-    encoder.fit(cells := encoder.read(batch), ramp_budget, _FLAG_BUDGET)
-    for name, meaning in zip(schema.names, schema.meanings, strict=True):
-        if isinstance(meaning, Identifiers):
-            warnings.warn(
-                f"Column {name!r} has a different text in most rows, so it is ignored "
-                "as an identifier. If it holds numbers or dates, convert it; if "
-                "sentences, add a vectoriser.",
-                stacklevel=2,
-            )
-    return encoder, cells
-
-
-def _with_effects(
-    networks: Sequence[BaseNetwork],
-    runs: list[Run],
-    data: TrainingSet,
-    cells: np.ndarray,
-    inputs: np.ndarray,
-) -> list[Run]:
-    encoder = networks[0].encoder_
-    if not len(encoder.coded):
-        return runs
-    levels = LevelTask(
-        columns_of(cells[:, encoder.coded]),
-        encoder.coded_sizes,
-        encoder.apart_from_coded(inputs),
-        condensed(networks[0].objective_.encode(data.y)),
-        np.arange(len(data)) if data.groups is None else data.groups,
-    )
-    filled = []
-    with limit_threads(1):  # Rounding must not depend on the number of threads.
-        for network, run in zip(networks, runs, strict=True):
-            network.effects_, effects = levels.fit(run.bag.seen, run.seed)
-            filled.append(run._replace(effects=effects))
-    return filled
+    def _layers_for(self, ramps: np.ndarray) -> Layers:
+        """Leave out the weights of all other ramps, which are zero."""
+        (first, *rest), n_plain = self.layers_, self.encoder_.n_plain
+        if first.shape[1] - n_plain - 1 in (0, len(ramps)):
+            return self.layers_
+        return [np.hstack([first[:, ramps], first[:, -1 - n_plain :]]), *rest]
 
 
 def _train(
@@ -278,8 +187,9 @@ def _train(
         recipe.name: recipe._replace(dropout=dropout or recipe.dropout)
         for recipe in first._recipes
     }
-    if first.recipe == "auto" and first.early_stopping and not resuming:
-        return train_with_best_recipe(task, list(recipes.values()), runs, workers)
+    if first.early_stopping and not resuming:
+        allowed = [r for name, r in recipes.items() if first.recipe in ("auto", name)]
+        return train_with_best_recipe(task, allowed, runs, workers)
     chosen = "smooth" if first.recipe == "auto" else first.recipe
     names = [network.recipe_ if resuming else chosen for network in networks]
     trained: dict[int, Trained] = {}
@@ -299,15 +209,18 @@ def predict_networks(
     """
     encoder = networks[0].encoder_
     cells = encoder.read(batch)
-    ramps = any(n.layers_[0].shape[1] > encoder.n_plain + 1 for n in networks)
+    ramps = np.unique(np.concatenate([network.live_ramps_ for network in networks]))
     inputs = encoder.expand(cells, ramps, np.float64)
     own_rows = np.flatnonzero(
         encoder.unforeseen(cells).any(axis=1) | bool(encoder.n_coded)
     )
     outputs: list[Any] = [None] * len(networks)
     shapes = [(n.activation, *(layer.shape for layer in n.layers_)) for n in networks]
-    for (activation, (_, width), *_), places in places_by(shapes).items():
-        stack = Stack([networks[p].layers_ for p in places], activation, np.float64)
+    for (activation, *_), places in places_by(shapes).items():
+        stack = Stack(
+            [networks[p]._layers_for(ramps) for p in places], activation, np.float64
+        )
+        width = stack.weights[0].shape[2]
         if encoder.n_coded:
             n_members = len(masks[0] if masks else places)
             results = np.empty(
@@ -317,7 +230,7 @@ def predict_networks(
             results = stack.predict(inputs[:, -width:], masks)
         for start in range(0, len(own_rows), _OWN_ROWS_PER_BLOCK):
             rows = own_rows[start : start + _OWN_ROWS_PER_BLOCK]
-            block = cells[rows], inputs[rows]
+            block = cells[rows], inputs[rows], ramps
             own = np.stack([networks[p]._own_inputs(*block) for p in places])
             results[..., rows] = stack.predict(own[..., -width:], masks)
         for place, result in zip(places, np.split(results, len(places)), strict=True):

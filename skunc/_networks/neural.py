@@ -5,7 +5,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.utils import Tags
 
 from .._data import checks
 from .._engine.losses import MOST_LOG_VARIANCE, softmax
@@ -80,7 +79,7 @@ class NeuralRegressor(RegressorMixin, BaseNetwork, saved_as="NeuralRegressor"):
         Recipe("smooth", ramps=False, sparsity=0.01, rotate=True),
         Recipe("sharp", ramps=True, sparsity=0.03, rotate=True),
     )
-    _ramp_budget = 200
+    _ramp_budget = 128
 
     def predict(self, X: Table, return_std: bool = False) -> Any:
         """Predict the mean.
@@ -101,11 +100,6 @@ class NeuralRegressor(RegressorMixin, BaseNetwork, saved_as="NeuralRegressor"):
         mean, variance = (part.reshape(-1, *self.objective_.shape) for part in parts)
         return (mean, np.sqrt(variance)) if return_std else mean
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = True
-        return tags
-
     def _adopt(self, trained: Trained) -> None:
         super()._adopt(trained)
         # Away from the data the variance head runs wild, and that is not noise.
@@ -125,9 +119,7 @@ class NeuralRegressor(RegressorMixin, BaseNetwork, saved_as="NeuralRegressor"):
         noise = (
             np.exp(np.clip(logs, ranges[:, :1], ranges[:, 1:])) + target.least_variance
         )
-        means = means * target.scale + target.mean
-        means = np.clip(means, target.support.low, target.support.high)
-        return Outputs(means, noise * target.scale**2)
+        return Outputs(target.decode(means), noise * target.scale**2)
 
 
 class NeuralClassifier(ClassifierMixin, BaseNetwork, saved_as="NeuralClassifier"):
@@ -154,9 +146,9 @@ class NeuralClassifier(ClassifierMixin, BaseNetwork, saved_as="NeuralClassifier"
 
     _objective = Classes
     _recipes = (
-        Recipe("smooth", ramps=False, sparsity=0.02, dropout=0.1),
-        Recipe("sharp", ramps=True, sparsity=0.1),
-        Recipe("sparse", ramps=True, sparsity=0.15, pace=2.5),
+        Recipe("smooth", ramps=False, sparsity=0.02, dropout=0.1, patience=4),
+        Recipe("sharp", ramps=True, sparsity=0.1, patience=4),
+        Recipe("sparse", ramps=True, sparsity=0.15, pace=2.5, patience=4),
     )
     _ramp_budget = 800
 

@@ -73,6 +73,11 @@ class MeanAndVariance(Saved, saved_as="mean and variance"):
     def encode(self, y: ArrayLike) -> np.ndarray:
         return self._standardise(read_targets(y).reshape(-1, len(self.mean)))
 
+    def decode(self, means: np.ndarray) -> np.ndarray:
+        return np.clip(
+            means * self.scale + self.mean, self.support.low, self.support.high
+        )
+
     def validate(
         self, pool: Pool, outputs: Members, targets: np.ndarray, weights: np.ndarray
     ) -> Validation:

@@ -1,18 +1,26 @@
 """Let held-out rows choose the recipe and the stopping step of a set of networks."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from .._engine.stack import Layers
-from .._engine.workers import Workers
+from .._engine.workers import Advance, Workers
 from .._maths.pooling import Pool
-from .objectives import Validation
+from .objectives import MeanAndVariance, Validation
 from .training import History, Recipe, Run, Task, train_group
 
 _ROWS_FOR_ONE_TRIAL = 10_000  # One bag then leaves out enough to tell recipes apart.
+# A trial runs so many steps at least. Beyond this share of all, it may as well finish.
+_LEAST_STEPS, _LAST_STOP = 50, 0.5
+_FINE_RAMPS = 20  # For each plain input.
+_LARGE_GAIN = 0.02  # It counts even where a few rows make it uncertain.
+# The members' rate decays, so they get this many times a trial's best step.
+_STRETCH, _LEAST_SCHEDULE = 2, 40
 
 
 class Trained(NamedTuple):
@@ -34,10 +42,11 @@ def train_with_best_recipe(
     If two are close, the runs alternate between them.
     """
     trials = runs[: 1 if len(task.inputs) > _ROWS_FOR_ONE_TRIAL else 2]
-    tried = [_train(task, recipes[0], trials, workers)]
+    tried = workers.fit(partial(_try_each, task, trials), recipes[:2], threads=1)
     order = [0]
     for step, recipe in enumerate(recipes[1:], 1):
-        tried.append(_train(task, recipe, trials, workers))
+        if step == len(tried):
+            tried += workers.fit(partial(_try_each, task, trials), [recipe], threads=1)
         lead, error = _lead(task, tried[step], tried[step - 1])
         if lead > 2 * error:
             order = [step]
@@ -49,9 +58,20 @@ def train_with_best_recipe(
     trained: dict[int, Trained] = {}
     for turn, choice in enumerate(order[: len(runs)]):
         places = range(turn, len(runs), len(order))
-        kept = [tried[choice][place] for place in places if place < len(trials)]
+        kept, own_task = [tried[choice][p] for p in places if p < len(trials)], task
+        if tried[choice][0].steps[-1] < task.n_steps:
+            best = tried[choice][0].steps[_best_checkpoint(task, tried[choice])[0]]
+            n_steps = min(max(_STRETCH * best, _LEAST_SCHEDULE), task.n_steps)
+            kept, own_task = (
+                [],
+                replace(task, n_epochs=math.ceil(n_steps / task.steps_per_epoch)),
+            )
+        recipe = recipes[choice]
+        if len(order) > 1 and _has_fine_ramps(task, recipe):
+            # They hardly help the mean, and would make the noise jagged.
+            kept, recipe = [], recipe._replace(smooth_noise=True)
         rest = [runs[place] for place in places[len(kept) :]]
-        histories = kept + _train(task, recipes[choice], rest, workers)
+        histories = kept + _train(own_task, recipe, rest, workers)
         trained.update(zip(places, _stop_together(task, histories), strict=True))
     return [trained[place] for place in range(len(runs))]
 
@@ -68,6 +88,46 @@ def train_with_recipe(
         for history in histories:
             del history.checkpoints[:-1], history.outputs[:-1]
     return _stop_together(task, histories)
+
+
+def _has_fine_ramps(task: Task, recipe: Recipe) -> bool:
+    has_noise = isinstance(task.objective, MeanAndVariance)
+    return has_noise and task.widths(recipe)[0] > _FINE_RAMPS * task.n_plain
+
+
+def _try_each(
+    task: Task, runs: Sequence[Run], recipes: Sequence[Recipe], advance: Advance
+) -> list[list[History]]:
+    """Train the trial runs by each recipe, for as long as their left-out rows gain."""
+
+    def share(members: float) -> None:
+        advance(members / len(runs))
+
+    tried = [train_group(task, recipe, runs, share, _Watch(task)) for recipe in recipes]
+    advance(sum(1 - first.steps[-1] / task.n_steps for first, *_ in tried))
+    return tried
+
+
+class _Watch:
+    """Tells that training is over when its last clear gain lies far enough back."""
+
+    def __init__(self, task: Task) -> None:
+        self._task, self._step = task, 0
+        self._losses: np.ndarray | None = None
+
+    def __call__(self, histories: list[History]) -> bool:
+        task, step = self._task, histories[0].steps[-1]
+        if not task.may_stop or step > _LAST_STOP * task.n_steps:
+            return False
+        pool, latest = _pool(task, histories), [h.outputs[-1] for h in histories]
+        targets, weights = task.targets[pool.rows], task.weights[pool.rows]
+        losses = (
+            weights * task.objective.validate(pool, latest, targets, weights).losses
+        )
+        gains = None if self._losses is None else self._losses - losses
+        if gains is None or gains.mean() > min(_error(gains), _LARGE_GAIN):
+            self._step, self._losses = step, losses
+        return step >= max(histories[0].recipe.patience * self._step, _LEAST_STEPS)
 
 
 def _train(
@@ -102,7 +162,11 @@ def _lead(
     """Return the challenger's mean gain in validation, and its standard error."""
     new, old = (_best_checkpoint(task, side)[1].losses for side in (challenger, holder))
     gains = task.weights[_pool(task, holder).rows] * (old - new)
-    return gains.mean(), gains.std() / np.sqrt(len(gains))
+    return gains.mean(), _error(gains)
+
+
+def _error(gains: np.ndarray) -> float:
+    return gains.std() / np.sqrt(len(gains))
 
 
 def _stop_together(task: Task, histories: Sequence[History]) -> list[Trained]:

@@ -1,7 +1,7 @@
 """The training loop of the built-in networks."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
@@ -17,7 +17,9 @@ from .._tables.rows import thin
 from .objectives import Objective
 
 MOST_VALIDATION_ROWS = 20_000  # More would cost time and change no choice.
-_N_CHECKPOINTS = 10
+_FIRST_CHECKPOINT, _CHECKPOINT_RATIO = 12, 1.45
+_SMOOTH_SHARE = 0.25
+_AVERAGED = 0.25  # A checkpoint is a mean over about this share of the steps so far.
 _STEPS_PER_SHRINK = 4  # Shrinking costs about as much as a step.
 _WEIGHT_DECAY = 0.01
 _ADAM = {
@@ -35,7 +37,8 @@ class Recipe(NamedTuple):
     """A way to train.
 
     ``sparsity`` is the group lasso's pull on each input, and ``pace`` multiplies
-    the learning rate.
+    the learning rate. A trial ends at ``patience`` times the step of its last gain.
+    With ``smooth_noise``, no ramp reaches the second half of the outputs.
     """
 
     name: str
@@ -44,6 +47,8 @@ class Recipe(NamedTuple):
     dropout: float = 0.0
     rotate: bool = False
     pace: float = 1.0
+    patience: float = 2.0
+    smooth_noise: bool = False
 
 
 @dataclass(frozen=True)
@@ -61,6 +66,11 @@ class Task:
     batch_size: int
     steps_per_epoch: int
     n_epochs: int
+    may_stop: bool = False
+
+    @property
+    def n_steps(self) -> int:
+        return self.n_epochs * self.steps_per_epoch
 
     def widths(self, recipe: Recipe) -> list[int]:
         n_inputs = self.inputs.shape[1] - 1 if recipe.ramps else self.n_plain
@@ -91,6 +101,7 @@ class History(NamedTuple):
     """A network at each checkpoint, with its outputs on its validation rows."""
 
     recipe: Recipe
+    steps: list[int]
     checkpoints: list[Layers]
     validation_rows: np.ndarray
     outputs: list[np.ndarray]
@@ -98,8 +109,13 @@ class History(NamedTuple):
 
 
 def train_group(
-    task: Task, recipe: Recipe, runs: Sequence[Run], advance: Advance
+    task: Task,
+    recipe: Recipe,
+    runs: Sequence[Run],
+    advance: Advance,
+    is_over: Callable[[list[History]], bool] | None = None,
 ) -> list[History]:
+    """Train to the end, or until the checkpoints so far show that it ``is_over``."""
     widths = task.widths(recipe)
     inputs = np.ascontiguousarray(task.inputs[:, -widths[0] - 1 :])
     randoms = [np.random.default_rng(run.seed) for run in runs]
@@ -108,6 +124,9 @@ def train_group(
         for run, random in zip(runs, randoms, strict=True)
     ]
     stack = Stack(networks, task.activation, np.float32)
+    links = _links(stack, task.n_plain) if recipe.smooth_noise else None
+    if links is not None:
+        stack.parameters *= links
     optimiser = _make_optimiser(stack, recipe, len(inputs))
     batches = _batches(randoms, [run.bag.seen for run in runs], task.batch_size)
     masks = None
@@ -115,11 +134,18 @@ def train_group(
         seeds = [run.seed + 1 for run in runs]
         masks = TrainingMasks(seeds, task.hidden, task.batch_size, recipe.dropout)
 
-    n_steps = task.n_epochs * task.steps_per_epoch
+    n_steps, average = task.n_steps, Stack(networks, task.activation, np.float32)
     # Denser at the start, where small and noisy tables peak.
-    marks = set(np.ceil(n_steps * np.linspace(0, 1, _N_CHECKPOINTS + 1) ** 2).tolist())
-    checkpoints = []
+    n_marks = max(1, round(math.log(n_steps / _FIRST_CHECKPOINT, _CHECKPOINT_RATIO)))
+    marks = set(np.ceil(n_steps / _CHECKPOINT_RATIO ** np.arange(n_marks + 1)).tolist())
     curves = np.zeros((task.n_epochs, len(stack)))
+    histories = [
+        History(recipe, [], [], _validation_rows(task, r), [], []) for r in runs
+    ]
+    held_out = [
+        run.fill_in(inputs[history.validation_rows], history.validation_rows)
+        for run, history in zip(runs, histories, strict=True)
+    ]
     with np.errstate(all="ignore"):  # Divergence is reported once, afterwards.
         for step, rows in zip(range(1, n_steps + 1), batches, strict=False):
             batch, weights = inputs.take(rows, axis=0), task.weights.take(rows)
@@ -133,43 +159,49 @@ def train_group(
             )
             slope *= weights[:, None]
             stack.backward(batch, slope, dealt)
-            rate = task.learning_rate * recipe.pace * _schedule((step - 0.5) / n_steps)
+            rate = task.learning_rate * recipe.pace * _schedule(step - 0.5, n_steps)
             optimiser.step(rate)
-            if step % _STEPS_PER_SHRINK == 0:
-                _shrink(stack, rate * _STEPS_PER_SHRINK, recipe.sparsity)
+            if links is not None:
+                stack.parameters *= links
+            if step % _STEPS_PER_SHRINK == 0 or step in marks:
+                if step % _STEPS_PER_SHRINK == 0:
+                    _shrink(stack, rate * _STEPS_PER_SHRINK, recipe.sparsity)
+                # The mean of the latest steps stands for what a decayed rate would
+                # give.
+                pull = _STEPS_PER_SHRINK / (_AVERAGED * step) if step < n_steps else 1
+                average.parameters += min(pull, 1) * (
+                    stack.parameters - average.parameters
+                )
             curves[(step - 1) // task.steps_per_epoch] += np.vecdot(losses, weights)
-            if step in marks:
-                checkpoints.append([stack.network(i) for i in range(len(stack))])
             advance(len(stack) / n_steps)
+            if step in marks:
+                for member, history in enumerate(histories):
+                    alone = Stack(
+                        [layers := average.network(member)], task.activation, np.float32
+                    )
+                    history.outputs.append(alone.predict(held_out[member])[0].T)
+                    history.checkpoints.append(layers)
+                    history.steps.append(step)
+                if is_over is not None and is_over(histories):
+                    break
     if not np.isfinite(stack.parameters).all():
         raise ValueError(
             f"Training diverged. Lower learning_rate={task.learning_rate}."
         )
     curves /= task.steps_per_epoch * task.batch_size
-    return [
-        _history(task, recipe, inputs, run, list(saved), curve)
-        for run, curve, *saved in zip(runs, curves.T, *checkpoints, strict=True)
-    ]
+    for history, curve in zip(histories, curves.T, strict=True):
+        history.loss_curve.extend(
+            curve[: max(1, step // task.steps_per_epoch)].tolist()
+        )
+    return histories
 
 
-def _history(
-    task: Task,
-    recipe: Recipe,
-    inputs: np.ndarray,
-    run: Run,
-    checkpoints: list[Layers],
-    curve: np.ndarray,
-) -> History:
-    rows = run.bag.left_out if len(run.bag.left_out) else np.arange(len(inputs))
+def _validation_rows(task: Task, run: Run) -> np.ndarray:
+    n_rows = len(task.inputs)
+    rows = run.bag.left_out if len(run.bag.left_out) else np.arange(n_rows)
     if len(rows) > 1000:  # All networks thin alike, so that their rows still pool.
-        rows = rows[
-            np.isin(rows, thin(len(inputs), MOST_VALIDATION_ROWS), kind="table")
-        ]
-    stack = Stack(checkpoints, task.activation, np.float32)
-    outputs = stack.predict(run.fill_in(inputs[rows], rows))
-    return History(
-        recipe, checkpoints, rows, list(outputs.swapaxes(1, 2)), curve.tolist()
-    )
+        return rows[np.isin(rows, thin(n_rows, MOST_VALIDATION_ROWS), kind="table")]
+    return rows
 
 
 def _draw_layers(
@@ -186,6 +218,25 @@ def _draw_layers(
     return layers
 
 
+def _links(stack: Stack, n_plain: int) -> np.ndarray:
+    """Mark the weights in use, if some units are to see only the plain inputs.
+
+    Only those feed the noise variance. With ramps it would follow chance, and be
+    jagged.
+    """
+    links = np.ones_like(stack.parameters)
+    layers = stack.split(links)
+    n_rough = layers[0].shape[2] - 1 - n_plain
+    for layer in layers:
+        n_units = layer.shape[1]
+        n_smooth = (
+            n_units // 2 if layer is layers[-1] else math.ceil(n_units * _SMOOTH_SHARE)
+        )
+        layer[:, n_units - n_smooth :, :n_rough] = 0
+        n_rough = n_units - n_smooth
+    return links
+
+
 def _make_optimiser(stack: Stack, recipe: Recipe, n_rows: int) -> Adam:
     if not recipe.rotate:
         return Adam(stack, **_ADAM)
@@ -195,9 +246,10 @@ def _make_optimiser(stack: Stack, recipe: Recipe, n_rows: int) -> Adam:
     return RotatedAdam(stack, np.flatnonzero(rotated).tolist(), **_ADAM)
 
 
-def _schedule(progress: float) -> float:
+def _schedule(step: float, n_steps: int) -> float:
     """A short warm-up, then cosine decay."""
-    return min(1, progress / _WARM_UP_SHARE) * (1 + math.cos(math.pi * progress)) / 2
+    warm_up = _WARM_UP_SHARE * n_steps
+    return min(1, step / warm_up) * (1 + math.cos(math.pi * step / n_steps)) / 2
 
 
 def _shrink(stack: Stack, rate: float, sparsity: float) -> None:

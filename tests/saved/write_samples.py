@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 import sklearn
 from scipy import sparse
-from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import BayesianRidge, LogisticRegression, Ridge
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
@@ -34,10 +35,12 @@ TABLE = pd.DataFrame(
         "day": np.datetime64("2020-01-01", "s") + (STEPS * 40_000).astype("m8[s]"),
     }
 )
+LEVELS = TABLE.assign(kind=[f"{n % 40} b" * (1 + n % 2) for n in STEPS])
 INPUTS = {
     "array": (NUMBERS, np.r_[NUMBERS[:6], 9 * NUMBERS[:4]]),
     "sparse": (sparse.csr_array(NUMBERS), sparse.csr_array(3 * NUMBERS[:10])),
     "float32": (NUMBERS.astype("f4"), 2 * NUMBERS[:10].astype("f4")),
+    "levels": (LEVELS, pd.concat([LEVELS[:6], LEVELS[:4].assign(kind="new")])),
     "table": (TABLE, pd.concat([TABLE[:6], TABLE[:4].assign(x=9.0, kind="new")])),
 }
 SHARED = {"n_estimators": 6, "random_state": 0}
@@ -83,6 +86,24 @@ def sklearn_models():
     mlp = {"hidden_layer_sizes": (5,), "tol": 0.05}
     tree = DecisionTreeClassifier(max_depth=4, class_weight={"mid": 2})
     ridge, order = regressor(Ridge()), ["low", "mid", "high"]
+    yield (
+        "blend",
+        regressor([skunc.NeuralRegressor((4,), max_iter=3), skunc.TreesRegressor()]),
+        "table",
+        TARGET,
+        {},
+    )
+    yield (
+        "blend sets",
+        classifier([tree, skunc.TreesClassifier("random")]),
+        "array",
+        LABELS,
+        {},
+    )
+    frozen = FrozenEstimator(
+        RandomForestRegressor(4, max_depth=2).fit(-NUMBERS, -TARGET)
+    )
+    yield "frozen", regressor(frozen), "array", TARGET, {}
     yield "two targets", ridge, "array", np.c_[TARGET, TARGET**2], {}
     yield "posterior", regressor(BayesianRidge(), bootstrap=True), "array", TARGET, {}
     yield "groups", regressor(boosting), "array", TARGET, {"groups": STEPS // 3}
@@ -104,6 +125,7 @@ def own_models():
     small = {"hidden_layer_sizes": (4,), "max_iter": 20}
     network = skunc.NeuralRegressor(**small, warm_start=True)
     yield "regressor", regressor(network), "table", TARGET, {}
+    yield "levels", regressor(network), "levels", TARGET, {}
     yield "updated", regressor(network), "table", TARGET, {}
     yield "conformal", regressor(network), "table", TARGET, {}
     yield "classifier", classifier(skunc.NeuralClassifier(**small)), "table", LABELS, {}

@@ -1,4 +1,4 @@
-"""Turn a table into the inputs of skunc's own networks."""
+"""Turn a table into the inputs of skunc's own models."""
 
 from itertools import pairwise
 from typing import Any
@@ -9,6 +9,9 @@ from .._saving import Saved
 from .._tables.batch import Batch
 from .._tables.rows import thin
 from .._tables.schema import Schema
+
+Ramps = slice | np.ndarray  # Which of them are wanted.
+ALL_RAMPS, NO_RAMPS = slice(None), slice(0)
 
 _GAP = np.inf  # The code of a missing value, which no category has.
 # Of a category with many levels, only the common ones get a flag: in rows, and a share.
@@ -116,8 +119,8 @@ class TableEncoder(Saved, saved_as="encoder"):
         stand_ins = self._stand_ins[seed % len(self._stand_ins)]
         return np.where(self.unforeseen(cells), stand_ins, cells)
 
-    def expand(self, cells: np.ndarray, ramps: bool, dtype: type) -> np.ndarray:
-        n_ramps = len(self._ramp_source) if ramps else 0
+    def expand(self, cells: np.ndarray, ramps: Ramps, dtype: type) -> np.ndarray:
+        n_ramps = len(self._ramp_source[ramps])
         inputs: np.ndarray = np.ones((len(cells), n_ramps + self.n_plain + 1), dtype)
         for start in range(0, len(cells), _ROWS_PER_BLOCK):
             rows = slice(start, start + _ROWS_PER_BLOCK)
@@ -127,7 +130,7 @@ class TableEncoder(Saved, saved_as="encoder"):
             flags = codes == self._flag_code
             blocks = [self._standardise(filled), flags - self._flag_share]
             if n_ramps:
-                blocks.insert(0, self._ramps(filled) - self._ramp_mean)
+                blocks.insert(0, self._ramps(filled, ramps) - self._ramp_mean[ramps])
             np.concatenate(
                 blocks,
                 axis=1,
@@ -170,21 +173,22 @@ class TableEncoder(Saved, saved_as="encoder"):
             min(_MOST_RAMPS, _MOST_RAMP_CELLS // n_rows) // n_numbers,
             n_rows // _ROWS_PER_RAMP,
         )
-        ramps = []
-        for position in self._numbers if n_bins >= 3 else []:
+        # Beside a table, extra numbers get none: theirs would only fit its noise again.
+        ramps, width = [], len(self.schema.names)
+        for position in self._numbers if budget and n_bins >= 3 else []:
             values = present[position]
             edges = np.unique(_quantiles(values, np.linspace(0, 1, n_bins + 1)))
-            if len(edges) > 2:
+            if len(edges) > 2 and (not width or self._sources[position] < width):
                 ramps += [(position, *ends) for ends in pairwise(edges)]
         source, self._ramp_start, stop = np.reshape(ramps, (-1, 3)).T
         self._ramp_source = source.astype(int)
         self._ramp_width = stop - self._ramp_start
-        self._ramp_mean = self._ramps(self._stand_ins).mean(axis=0)
+        self._ramp_mean = self._ramps(self._stand_ins, ALL_RAMPS).mean(axis=0)
 
-    def _ramps(self, filled: np.ndarray) -> np.ndarray:
-        values = filled.take(self._ramp_source, axis=1)
-        values -= self._ramp_start
-        values /= self._ramp_width
+    def _ramps(self, filled: np.ndarray, ramps: Ramps) -> np.ndarray:
+        values = filled.take(self._ramp_source[ramps], axis=1)
+        values -= self._ramp_start[ramps]
+        values /= self._ramp_width[ramps]
         return np.clip(values, 0, 1, out=values)
 
     def _fit_flags(self, cells: np.ndarray, budget: int) -> None:

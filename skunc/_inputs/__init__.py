@@ -1,0 +1,1 @@
+"""Turn a table into the inputs of skunc's own models."""

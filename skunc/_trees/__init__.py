@@ -1,0 +1,1 @@
+"""The built-in tree models, grown by scikit-learn."""
