@@ -76,7 +76,11 @@ def batches(path: Path, name: str, seed: int) -> dict:
             chosen = select_batch(model, X.iloc[rest], BATCH_SIZE, name)
         is_known[rest[chosen]] = True
     if name == "maximize":
-        return {"best found": is_known[np.argsort(-y)[:N_BEST]].sum()}
+        best, mixes = np.argsort(-y)[:N_BEST], X.groupby([*X]).ngroup().to_numpy()
+        return {
+            "best found": is_known[best].sum(),
+            "with their copies": np.isin(mixes[best], mixes[is_known]).sum(),
+        }
     errors = (y - model.fit(X[is_known], y[is_known]).predict(X))[~is_known]
     return {"RMSE / std": np.sqrt(np.mean(errors**2)) / y.std()}
 

@@ -19,6 +19,7 @@ from typing import NamedTuple
 import mlp_peers
 import numpy as np
 import pandas as pd
+from joblib import Parallel, delayed
 from scipy.special import softmax
 from scipy.stats import gmean
 from sklearn.ensemble import (
@@ -33,7 +34,7 @@ from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeRegressor
-from tables import find_tables
+from threadpoolctl import threadpool_limits
 
 import skunc
 
@@ -268,6 +269,8 @@ def paths(options):
     record("  predict", regressor.predict)
     record("  predict_interval", regressor.predict_interval)
     record("  predict_dist", regressor.predict_dist)
+    network = skunc.EnsembleRegressor(skunc.NeuralRegressor(), random_state=0)
+    record("NeuralRegressor members", network.fit(train, y[:2000]).predict_uncertainty)
     classifier = fitted(
         skunc.EnsembleClassifier(random_state=0), labels, skunc.predict_set, 3
     )
@@ -303,24 +306,63 @@ def paths(options):
     print(f"\nOther paths\n{pd.DataFrame(rows).T.round(1).to_string(na_rep='')}")
 
 
-def ngboost(options):
-    from ngboost import NGBRegressor
+def race_catboost(X, y, is_regression: bool) -> dict:
+    """One core each, which is what skunc takes by default."""
+    import catboost as cb
 
-    tables = {f"{n} x {d}": make_rows(n, d) for n, d in [(5000, 2), (10_000, 8)]}
-    for table in find_tables(options.data) if options.data else []:
-        X, _, y, _ = table.split(0)
-        if table.is_regression and len(y) > 5000:
-            tables[table.name] = X, y
-    rows = {}
-    for name, (X, y) in tables.items():
-        ours = timed(partial(skunc.EnsembleRegressor(random_state=0).fit, X, y), 1)[0]
-        theirs = timed(partial(NGBRegressor(verbose=False).fit, X, y), 1)[0]
-        rows[name] = {"skunc (s)": ours, "NGBoost": theirs / ours}
-    show("The default regressor against NGBoost, both at their defaults", rows)
+    texts = [*X.select_dtypes(exclude=["number", "bool"])]
+    X_peer = X.assign(**{name: X[name].astype(str) for name in texts})
+    options = {"verbose": 0, "thread_count": 1, "allow_writing_files": False}
+    model, peer = (
+        skunc.EnsembleClassifier(random_state=0),
+        cb.CatBoostClassifier(**options),
+    )
+    if is_regression:
+        model = skunc.EnsembleRegressor(random_state=0)
+        peer = cb.CatBoostRegressor(loss_function="RMSEWithUncertainty", **options)
+    rows = np.arange(50_000) % len(y)
+    query = peer.predict if is_regression else peer.predict_proba
+    with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
+        seconds = timed(partial(model.fit, X, y), 1)[0]
+        return {
+            "skunc (s)": seconds,
+            "fit": timed(partial(peer.fit, X_peer, y, texts), 1)[0] / seconds,
+            "50,000 rows": 10
+            * timed(partial(query, X_peer.iloc[rows], thread_count=1), 1)[0]
+            / timed(partial(model.predict_uncertainty, X.iloc[rows]), 1)[0],
+            "1 row (ms)": 1e3 * timed(partial(model.predict_uncertainty, X[:1]), 20)[0],
+        }
+
+
+def catboost(options):
+    def read(pattern: str) -> dict:
+        paths = sorted(options.data.glob(pattern)) if options.data else []
+        tables = {path.name.partition(".")[0]: pd.read_csv(path) for path in paths}
+        return {
+            n: (t.iloc[:16_000, :-1], t.iloc[:16_000, -1]) for n, t in tables.items()
+        }
+
+    large = {f"{n:,} x 10": make_rows(n, 10) for n in (16_000, 100_000)}
+    large = {name: (pd.DataFrame(X), y) for name, (X, y) in large.items()}
+    for kind, tables in {
+        "regression": read("wild/regression/*"),
+        "large regression": large
+        | {n: t for n, t in read("regression/*.csv").items() if len(t[1]) == 16_000},
+        "classification": read("wild/classification/*"),
+    }.items():
+        rows = Parallel(2, batch_size=1)(
+            delayed(race_catboost)(X, y, "regression" in kind)
+            for X, y in tables.values()
+        )
+        if rows:
+            show(
+                f"The default against CatBoost: {kind}",
+                dict(zip(tables, rows, strict=True)),
+            )
 
 
 def main():
-    parts = {part.__name__: part for part in (mlps, mapie, scaling, paths, ngboost)}
+    parts = {part.__name__: part for part in (mlps, mapie, scaling, paths, catboost)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}")
     parser.add_argument("--data", type=Path, help="real tables, as for quality.py")

@@ -1,6 +1,6 @@
-"""The uncleaned regression tables of quality.py, as they are and damaged.
+"""The uncleaned tables of quality.py, as they are and damaged.
 
-DATA/wild/regression holds shuffled tables with the target last, and
+DATA/wild/regression and classification hold shuffled tables with the target last, and
 DATA/wild/peers.json the peers' scores on the same folds.
 """
 
@@ -18,7 +18,7 @@ from sklearn.tree import DecisionTreeRegressor
 from tables import as_numbers, show
 from threadpoolctl import threadpool_limits
 
-from skunc import EnsembleRegressor, metrics
+from skunc import EnsembleClassifier, EnsembleRegressor, metrics
 
 BASES = {
     "default": None,
@@ -115,6 +115,32 @@ def against_peers(folder: Path, bases: list[str], jobs: int) -> None:
     for name, values in summary.items():
         ratios.loc[name] = [*values, np.nan, np.nan]
     show("Wild tables: the default over the best peer", ratios)
+
+
+def log_loss(table: pd.DataFrame, fold: int) -> float:
+    X, y, is_test = (
+        table.iloc[:, :-1],
+        table.iloc[:, -1].to_numpy(),
+        table.index % 4 == fold,
+    )
+    with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
+        model = EnsembleClassifier(random_state=fold).fit(X[~is_test], y[~is_test])
+    truth = y[is_test, None] == model.classes_
+    return -np.log(np.vecdot(model.predict_proba(X[is_test]), truth).clip(1e-6)).mean()
+
+
+def classification(folder: Path, jobs: int) -> None:
+    peers, ratios = json.loads((folder / "wild/peers.json").read_text()), {}
+    for path in sorted(folder.glob("wild/classification/*.csv*")):
+        name, table = path.name.partition(".")[0], pd.read_csv(path)
+        folds = range(4 if len(table) <= 1500 else 1)
+        loss = np.mean(Parallel(jobs)(delayed(log_loss)(table, n) for n in folds))
+        ratios[name] = loss / min(peers[name]["log_loss"].values())
+    ratios["geometric mean"] = gmean([*ratios.values()])
+    show(
+        "Wild tables: log loss over the best peer's",
+        pd.Series(ratios).to_frame("ratio"),
+    )
 
 
 def damage_sweep(folder: Path, bases: list[str], jobs: int) -> None:

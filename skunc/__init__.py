@@ -28,7 +28,7 @@ from ._maths.distribution import Distribution
 from ._networks.neural import NeuralClassifier, NeuralRegressor
 from ._trees.models import TreesClassifier, TreesRegressor
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Distribution",

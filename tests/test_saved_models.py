@@ -15,6 +15,7 @@ import pytest
 from numpy.testing import assert_allclose
 from saved.write_samples import INPUTS, KINDS, answers, fit_sample, own_models
 from sklearn.exceptions import InconsistentVersionWarning
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import Ridge
 
 import skunc
@@ -82,7 +83,9 @@ def test_saved_models_give_the_same_answers_also_when_saved_again(sample):
 
 def test_saved_ensembles_take_more_members_on_the_same_data_only(sample):
     for model, input_name, y, parameters, _ in sample.values():
-        if hasattr(model, "warm_start"):
+        if hasattr(model, "warm_start") and not isinstance(
+            model.estimator, FrozenEstimator
+        ):
             X, bags = INPUTS[input_name][0], model.estimators_samples_
             model.set_params(warm_start=True, n_estimators=7)
             with pytest.raises(ValueError, match="same X, y"):

@@ -17,8 +17,8 @@ _MOST_ROWS = 1000  # Of a batch.
 _CANDIDATES = 1500  # The most promising rows, and as many others.
 _NEAR_COPY = 0.03  # In standard deviations, on average over the columns.
 _LENGTH = 1.0  # Over which errors are alike, in weighed standard deviations.
-_OPTIMISM = 0.5  # In standard deviations.
-_PESSIMISM = 0.5
+_OPTIMISM = 0.2  # In standard deviations.
+_PESSIMISM = 0.5  # Chosen rows are taken to disappoint, so that the others hedge them.
 _MEMBERS = 0.5  # Their say in the correlation. Ten give only a rough one.
 _FLOOR = 0.1  # Of the noise. A base that states no doubt still gets a spread-out batch.
 

@@ -25,7 +25,7 @@ _N_TRIALS = 2
 
 
 class BaseTrees(TableModel):
-    """``values_`` holds the nodes' values, each tree's from its entry in ``starts_``."""
+    """``starts_`` says where each tree's nodes start in ``values_``."""
 
     def __init__(self, recipe: str = "boosted", *, random_state: Seed = None) -> None:
         checks.store_parameters(locals())
