@@ -26,6 +26,7 @@ from .cloning import derive_seed, new_members, settings_of
 from .fitting import fit_members
 
 _PROBE_ROWS = 200  # Enough for a mean variance.
+_ROWS_FOR_THREADS = 4000  # Starting and polling them takes about 15 ms.
 
 
 @dataclass(frozen=True)
@@ -107,6 +108,7 @@ class BaggedCommittee(Committee, saved_as="bagged committee"):
             return self._on_rows(ask, data.batch, rows, 1)[0]
 
         rows = [bag.left_out for bag in self.bags]
+        n_jobs = n_jobs if sum(map(len, rows)) > _ROWS_FOR_THREADS else None
         with limit_threads(1):
             each = [
                 *map_in_threads(lambda n: query(n, rows[n]), range(len(self)), n_jobs)

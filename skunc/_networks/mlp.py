@@ -95,6 +95,7 @@ class MLPRun:
             "batch_size": "auto",
             "validation_fraction": 0.5,
             "random_state": 0,
+            "shuffle": False,
         }
         settings = {name: getattr(mlp, name) for name in brief}
         mlp.__dict__.update(brief)
