@@ -136,3 +136,12 @@ def test_smooth_noise_is_estimated_smoothly(random):
     noise = np.sqrt(model.predict_uncertainty(grid[:, None]).aleatoric)
     assert_allclose(noise, 0.1 + 0.05 * (grid + 4), rtol=0.15)
     assert np.abs(np.diff(noise)).sum() < 1.15 * np.ptp(noise)
+
+
+def test_trees_find_a_column_among_thousands(random):
+    X = random.normal(size=(400, 2000))
+    y = np.abs(X[:, 1234]) + random.normal(0, 0.1, 400)
+    assert (
+        TreesRegressor(random_state=0).fit(X[:300], y[:300]).score(X[300:], y[300:])
+        > 0.7
+    )

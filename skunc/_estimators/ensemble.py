@@ -138,14 +138,15 @@ class EnsembleRegressor(
 
     Parameters
     ----------
-    estimator : regressor or Pipeline, default=None
-        The base to clone, which is never modified. None is :class:`NeuralRegressor`.
-        A ``FrozenEstimator`` is not refitted, but only calibrated: see :ref:`frozen`.
+    estimator : regressor, Pipeline or list of them, default=None
+        The base to clone, which is never modified. A list is :ref:`blended <blend>`.
+        None is a list of :class:`NeuralRegressor` and both :class:`TreesRegressor`. A
+        ``FrozenEstimator`` is not refitted, but only calibrated: see :ref:`frozen`.
     n_estimators : int, default=10
         The number of members, at least 2.
     max_samples : int, float or "auto", default="auto"
         Rows in each member's bag, as a count or a fraction. ``"auto"`` is two
-        thirds, four fifths for the built-in network, or n draws with ``bootstrap``.
+        thirds, four fifths for a built-in base, or n draws with ``bootstrap``.
     bootstrap : bool, default=False
         Whether to draw bags with replacement. Repeated rows leak into a member's
         own validation, such as early stopping, so by default rows are distinct.
@@ -178,7 +179,8 @@ class EnsembleRegressor(
     Attributes
     ----------
     estimators_ : list of estimators
-        The fitted members.
+        The fitted members. In a blend, each has ``estimators_`` of its own, one for
+        each kind that was kept.
     oob_prediction_ : ndarray of shape (n_rows[, n_targets])
         Each training row's mean over the members that left it out, or NaN.
     n_features_in_ : int
@@ -223,7 +225,7 @@ class EnsembleClassifier(
     """An ensemble of any classifier, with calibrated, decomposed uncertainty.
 
     It takes the parameters of :class:`EnsembleRegressor`, with
-    :class:`NeuralClassifier` as the default base, and ``class_order`` for ``support``.
+    the built-in classifiers as the default, and ``class_order`` for ``support``.
 
     Parameters
     ----------

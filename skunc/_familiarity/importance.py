@@ -4,6 +4,8 @@ import numpy as np
 from sklearn import config_context
 from sklearn.tree import ExtraTreeRegressor
 
+from .._maths.screening import likeliest
+
 _N_TREES, _LEAF_ROWS, _MOST_LEAVES = 8, 3, 64
 _MOST_COLUMNS = 200
 _CLEAR_SPLIT = 16  # A squared t statistic that chance seldom reaches.
@@ -35,7 +37,10 @@ def column_shares(inputs: np.ndarray, predictions: np.ndarray, seed: int) -> np.
     Splits that chance could give count for nothing, so an idle column gets about zero.
     """
     predictions = predictions / (predictions.std() or 1)
-    gains, columns = np.zeros(inputs.shape[1]), _likeliest(inputs, predictions)
+    gains, columns = (
+        np.zeros(inputs.shape[1]),
+        likeliest(inputs, predictions, _MOST_COLUMNS),
+    )
     inputs = np.asfortranarray(inputs[:, columns], np.float32)
     tree = ExtraTreeRegressor(
         min_samples_leaf=_LEAF_ROWS,
@@ -53,14 +58,3 @@ def column_shares(inputs: np.ndarray, predictions: np.ndarray, seed: int) -> np.
     gains /= _N_TREES * (squares[0] or 1)
     gains += (1 - min(gains.sum(), 1)) ** _DIFFUSE_POWER / len(gains)
     return gains / gains.sum()
-
-
-def _likeliest(inputs: np.ndarray, predictions: np.ndarray) -> np.ndarray:
-    """Pick the columns whose value or size goes most with the centred predictions."""
-    if inputs.shape[1] <= _MOST_COLUMNS:
-        return np.arange(inputs.shape[1])
-    strengths = sum(
-        np.sum((predictions.T @ (part - part.mean(0))) ** 2, 0) / (part.var(0) + 1e-12)
-        for part in (inputs, np.abs(inputs))
-    )
-    return np.argsort(-strengths)[:_MOST_COLUMNS]

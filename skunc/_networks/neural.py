@@ -19,19 +19,21 @@ from .training import Recipe
 class NeuralRegressor(RegressorMixin, BaseNetwork, saved_as="NeuralRegressor"):
     """A small network that predicts a mean and a noise variance from a raw table.
 
-    It is the default base of :class:`EnsembleRegressor`, and usable alone.
+    It is the first default base of :class:`EnsembleRegressor`, and usable alone.
 
     Parameters
     ----------
-    hidden_layer_sizes : sequence of int, default=(64, 64)
+    hidden_layer_sizes : sequence of int, default=(48, 48)
         The number of units in each hidden layer.
-    activation : {"silu", "relu", "tanh", "logistic", "identity"}, default="silu"
-        The hidden layers' activation.
+    activation : str, default="squareswish"
+        The hidden layers' activation: ``"silu"``, ``"relu"``, ``"tanh"``,
+        ``"logistic"``, ``"identity"``, or ``"squareswish"``, which is shaped like SiLU
+        but much faster.
     learning_rate : float, default=0.015
         The peak of a schedule with a short warm-up and cosine decay.
     max_iter : int or "auto", default="auto"
-        The number of epochs. ``"auto"`` allows about 500 to 10,000 steps, by the
-        table's size.
+        The number of epochs. ``"auto"`` allows about 500 to 6,000 steps, by the
+        table's size, and takes only as many as held-out rows gain from.
     batch_size : int or "auto", default="auto"
         Rows per step. ``"auto"`` is 32 to 512, by the table's size.
     recipe : {"auto", "smooth", "sharp"}, default="auto"
@@ -125,9 +127,9 @@ class NeuralRegressor(RegressorMixin, BaseNetwork, saved_as="NeuralRegressor"):
 class NeuralClassifier(ClassifierMixin, BaseNetwork, saved_as="NeuralClassifier"):
     """A small network that predicts class probabilities from a raw table.
 
-    It is the default base of :class:`EnsembleClassifier`, and usable alone. Its
+    It is the first default base of :class:`EnsembleClassifier`, and usable alone. Its
     parameters and attributes are those of :class:`NeuralRegressor`, except that
-    ``activation`` defaults to ``"relu"``, and that there is a third ``recipe``:
+    it defaults to 64 units and ``"relu"``, and that there is a third ``recipe``:
     ``"sparse"`` prunes ramps harder, for labels that follow a few thresholds.
 
     Attributes

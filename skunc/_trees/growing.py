@@ -13,6 +13,7 @@ from sklearn.tree import DecisionTreeRegressor, ExtraTreeRegressor
 from .._data.bags import Bag
 from .._engine.losses import class_probabilities
 from .._engine.workers import Advance
+from .._maths.screening import likeliest
 
 _MOST_ROUNDS, _PATIENCE = 80, 6
 _OVERSHOOT = 1.3  # The mean of many members peaks later than each of them.
@@ -21,6 +22,7 @@ _SPLIT_SHARE, _SPLIT_ROWS = 0.3, (600, 2500)  # Of a bag, on which splits are so
 _MOST_SPLIT_SHARE = 0.8
 _ROWS_PER_LEAF, _LEAVES, _LEAST_ROWS, _COLUMNS = 80, (10, 100), 6, 0.5
 _N_RANDOM, _MOST_RANDOM_LEAVES, _RANDOM_COLUMNS = 5, 20_000, 0.8
+_MOST_COLUMNS = 100
 _SKETCH = 3  # Splits are sought on at most so many random mixes of the outputs.
 
 
@@ -32,11 +34,12 @@ class Tree(NamedTuple):
 
 
 class Plot(NamedTuple):
-    """One member's ground. ``effects`` holds its own last inputs, if there are any."""
+    """A member's rows, and any last inputs and columns of its own."""
 
     seed: int
     bag: Bag
     effects: np.ndarray | None
+    columns: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
@@ -52,11 +55,20 @@ class Task:
         return self.targets.dtype == bool
 
     def inputs_for(self, plot: Plot) -> np.ndarray:
-        if plot.effects is None:
-            return self.inputs
-        inputs = self.inputs.copy()
-        inputs[:, -1 - plot.effects.shape[1] : -1] = plot.effects
-        return inputs
+        inputs = self.inputs
+        if plot.effects is not None:
+            inputs = inputs.copy()
+            inputs[:, -1 - plot.effects.shape[1] : -1] = plot.effects
+        return inputs if plot.columns is None else inputs.take(plot.columns, axis=1)
+
+    def narrowed(self, plot: Plot) -> Plot:
+        """Of many columns, keep those that look best in the bag. Each costs a sort."""
+        if self.inputs.shape[1] <= _MOST_COLUMNS:
+            return plot
+        rows = plot.bag.seen
+        inputs, targets = self.inputs_for(plot)[rows], self.targets[rows]
+        columns = likeliest(inputs, targets - targets.mean(axis=0), _MOST_COLUMNS)
+        return plot._replace(columns=columns)
 
 
 def random_trees(

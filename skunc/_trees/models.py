@@ -45,6 +45,7 @@ class BaseTrees(TableModel):
             bags = [m._with_held_out(bag, data, _HELD_OUT_SHARE) for m, bag in pairs]
         effects = fit_effects(models, bags, data, cells, inputs)
         plots = [*map(growing.Plot, (model.seed_ for model in models), bags, effects)]
+        plots = [*map(task.narrowed, plots)]
         forests, grow = [], partial(growing.random_trees, task)
         if first.recipe == "boosted":
             if joined is None:
@@ -54,7 +55,8 @@ class BaseTrees(TableModel):
         # scikit-learn grows a tree without the GIL, so threads need no copy of the
         # rows.
         forests += workers.fit(grow, plots[len(forests) :], threads=1, prefer="threads")
-        for model, trees in zip(models, forests, strict=True):
+        for model, plot, trees in zip(models, plots, forests, strict=True):
+            model.columns_ = plot.columns
             model.trees_ = [tree.nodes for tree in trees]
             model.values_ = np.concatenate([tree.values for tree in trees])
             model.starts_ = np.cumsum([0] + [len(tree.values) for tree in trees[:-1]])
@@ -67,6 +69,8 @@ class BaseTrees(TableModel):
         is_shared = not (encoder.n_coded or encoder.unforeseen(cells).any())
         for model in models:
             inputs = shared if is_shared else model._own_inputs(cells, shared, NO_RAMPS)
+            if model.columns_ is not None:
+                inputs = inputs.take(model.columns_, axis=1)
             leaves = np.array([tree.apply(inputs) for tree in model.trees_])
             leaves += model.starts_[:, None]
             sums.append(model.values_.take(leaves, axis=0).sum(axis=0, dtype=float))
