@@ -2,7 +2,7 @@
 Automate at a stated error rate
 ===============================
 
-The model may read a digit alone if at most 2% of those readings are wrong. Held-out
+The model may read a digit alone if at most 1% of those readings are wrong. Held-out
 digits show how uncertain it may then be. A person checks the rest, and label sets show
 that person the candidates.
 """
@@ -22,7 +22,7 @@ X_held, X_new, y_held, y_new = train_test_split(
 )
 model = EnsembleClassifier(random_state=0).fit(X, y)
 
-threshold = referral_threshold(model, X_held, y_held, max_error=0.02)
+threshold = referral_threshold(model, X_held, y_held, max_error=0.01)
 total = model.predict_uncertainty(X_new, "zero_one").total
 is_automated, is_wrong = total <= threshold, model.predict(X_new) != y_new
 print(f"Errors on all new digits: {is_wrong.mean():.1%}")

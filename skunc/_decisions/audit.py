@@ -24,6 +24,7 @@ _FALSE_ALARMS = 0.05  # For a whole audit, and outside each segment's bounds.
 _MOST_BINS, _ROWS_PER_BIN = 5, 30
 _FEW_NUMBERS = 10  # Up to so many distinct numbers or dates are a segment each.
 _MOST_SEARCHED_LEVELS = 30
+_PREDICTION = "(prediction)"
 
 
 def audit(
@@ -106,7 +107,7 @@ def _columns(model: Estimator, X: Table, by: Any) -> list[Column]:
     columns = read_columns(batch.X) if batch.is_table else []
     if by is None:
         predicted = np.asarray(model.predict(X)).reshape(len(batch), -1)[:, 0]
-        return columns + read_columns({"(prediction)": predicted})
+        return columns + read_columns({_PREDICTION: predicted})
     names: list = [column.name for column in columns]
     if by in names:
         return [columns[names.index(by)]]
@@ -133,32 +134,32 @@ def _segments(column: Column, is_search: bool) -> tuple[np.ndarray, list] | None
             return None
         raise
     is_known, cells = np.isfinite(numbers), pd.Series(column.values)
-    if meaning.kind == "category" and is_search:
-        numbers = np.minimum(numbers, _MOST_SEARCHED_LEVELS)
-    elif (
-        meaning.kind != "category" and len(np.unique(numbers[is_known])) > _FEW_NUMBERS
-    ):
-        n_bins = np.clip(is_known.sum() // _ROWS_PER_BIN, 2, _MOST_BINS)
-        edges = np.quantile(numbers[is_known], np.arange(1, n_bins) / n_bins)
-        cells = cells.iloc[order := np.argsort(numbers)[: is_known.sum()]]
-        codes = np.unique(
-            np.where(is_known, edges.searchsorted(numbers), n_bins), return_inverse=True
-        )[1]
-        ends = cells.groupby(codes[order]).agg(["first", "last"]).map(_short)
-        names = [f"{first} to {last}" for first, last in ends.to_numpy()]
-        return codes, names + ["(missing)"] * (not is_known.all())
-    values, firsts, codes = np.unique(
-        np.where(is_known, numbers, np.inf), return_index=True, return_inverse=True
-    )
+    if meaning.kind != "category" and len(np.unique(numbers[is_known])) > _FEW_NUMBERS:
+        return _bins(numbers, is_known, cells)
     others = {np.inf: "(missing)"}
     if meaning.kind == "category" and is_search:
+        numbers = np.minimum(numbers, _MOST_SEARCHED_LEVELS)
         others[_MOST_SEARCHED_LEVELS] = "(other levels)"
-    names = [others.get(v, c) for v, c in zip(values, cells.iloc[firsts], strict=True)]
-    return (
-        None
-        if is_search and len(names) < 2 and column.name != "(prediction)"
-        else (codes, names)
-    )
+    numbers = np.where(is_known, numbers, np.inf)
+    values, firsts, codes = np.unique(numbers, return_index=True, return_inverse=True)
+    if is_search and len(values) < 2 and column.name != _PREDICTION:
+        return None
+    pairs = zip(values, cells.iloc[firsts], strict=True)
+    return codes, [others.get(value, cell) for value, cell in pairs]
+
+
+def _bins(
+    numbers: np.ndarray, is_known: np.ndarray, cells: pd.Series
+) -> tuple[np.ndarray, list]:
+    """Name each bin by its own first and last cell, as the user spelled them."""
+    n_bins = np.clip(is_known.sum() // _ROWS_PER_BIN, 2, _MOST_BINS)
+    edges = np.quantile(numbers[is_known], np.arange(1, n_bins) / n_bins)
+    bins = np.where(is_known, edges.searchsorted(numbers), n_bins)
+    order = np.flatnonzero(is_known)[np.argsort(numbers[is_known])]
+    ends = cells.iloc[order].groupby(bins[order]).agg(["first", "last"]).map(_short)
+    names = [f"{first} to {last}" for first, last in ends.to_numpy()]
+    codes = np.unique(bins, return_inverse=True)[1]
+    return codes, names + ["(missing)"] * (not is_known.all())
 
 
 def _short(cell: object) -> str:

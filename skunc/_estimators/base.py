@@ -6,12 +6,10 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, is_classifier, is_regressor
+from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
-from sklearn.model_selection import PredefinedSplit
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
-from sklearn.utils.validation import check_is_fitted
 
 from .._adapters import adapter_of
 from .._calibration.evidence import Evidence
@@ -28,33 +26,16 @@ from .._engine.workers import Workers, training_session
 from .._familiarity.oddness import Familiarity
 from .._familiarity.reference import Reference
 from .._maths.decomposition import Outputs
-from .._members.wrappers import innermost, nesting, parts
 from .._saving import Saved
 from .._tables.batch import Batch
 from .._tables.rows import count_rows, take_rows
 from .._types import Estimator, Table
+from .refusals import INSTANCE, KINDS, check_base
 from .remembering import Sample, draw_sample, make_reference, read_times
 
-_MOST_MEMBERS, _MOST_KINDS = 10_000, 50
+_MOST_MEMBERS = 10_000
 _LEAST_HELD_OUT_ROWS = 4
 _MOST_OUTCOMES = 10_000  # Of one update. No tracker remembers more.
-_INSTANCE = checks.Rule(
-    lambda value: (
-        not isinstance(value, type)
-        and all(hasattr(value, name) for name in ("fit", "get_params"))
-        # A Stacking estimator hides its predict until it is fitted.
-        and (hasattr(value, "predict") or hasattr(type(value), "predict"))
-    ),
-    "an instance with fit, predict and get_params",
-)
-_KINDS = checks.Rule(
-    lambda value: (
-        isinstance(value, list | tuple)
-        and 0 < len(value) <= _MOST_KINDS
-        and all(map(_INSTANCE.accepts, value))
-    ),
-    f"a list of 1 to {_MOST_KINDS} of those",
-)
 _COLUMN = checks.Rule(lambda name: isinstance(name, str), "a name") | checks.integer(
     lambda position: True, "a position"
 )
@@ -185,7 +166,7 @@ class BaseUncertainty(Saved, BaseEstimator):
         fraction = checks.number(lambda share: 0 < share <= 1, "a fraction in (0, 1]")
         checks.require(
             self,
-            estimator=(_INSTANCE | _KINDS if self._is_ensemble else _INSTANCE)
+            estimator=(INSTANCE | KINDS if self._is_ensemble else INSTANCE)
             | checks.one_of(None),
             n_estimators=checks.count(2, _MOST_MEMBERS),
             max_samples=checks.COUNT | fraction | checks.one_of("auto"),
@@ -196,39 +177,7 @@ class BaseUncertainty(Saved, BaseEstimator):
             verbose=checks.FLAG | checks.integer(lambda level: level >= 0, "a level"),
         )
         for base in bases:
-            self._check_base(base)
-
-    def _check_base(self, template: Estimator) -> None:
-        if (
-            isinstance(template, FrozenEstimator)
-            and self._is_ensemble
-            and template is self.estimator
-        ):
-            check_is_fitted(template.estimator)
-        elif any(isinstance(part, FrozenEstimator) for part in nesting(template)):
-            raise ValueError(
-                "A FrozenEstimator cannot be refitted, so it must be the whole base of "
-                "an ensemble. Freeze the whole Pipeline, or pass the estimator itself."
-            )
-        if any(map(_splits_by_position, parts(template))):
-            raise ValueError(
-                "The base splits rows by position, with a PredefinedSplit or a list of "
-                "splits, but each member sees only a bag of them. Use a splitter such "
-                "as KFold, or GroupKFold with fit(X, y, groups=...)."
-            )
-        base = innermost(template)
-        if not hasattr(base, "__sklearn_tags__"):
-            return
-        if is_regressor(base) if is_classifier(self) else is_classifier(base):
-            raise ValueError(
-                f"estimator of {type(self).__name__} must be a "
-                f"{get_tags(self).estimator_type}; got {template!r}."
-            )
-        if get_tags(base).input_tags.pairwise and base is template:
-            raise ValueError(
-                f"{base!r} takes a precomputed kernel or distances, whose columns do "
-                "not fit a bag of rows. Give it the features and a kernel or metric."
-            )
+            check_base(self, base)
 
     def _note_repeats(self, data: TrainingSet) -> TrainingSet:
         """Remember the rows for ``conformalize``, and keep copies in one group."""
@@ -341,9 +290,3 @@ def plan_bags(
             "calibration=None for a textbook deep ensemble."
         )
     return plan
-
-
-def _splits_by_position(part: Estimator) -> bool:
-    cv = getattr(part, "cv", None)
-    is_list = isinstance(cv, list | tuple) and any(np.ndim(split[0]) for split in cv)
-    return is_list or isinstance(part, PredefinedSplit)

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 
 from .._data import checks
@@ -118,6 +118,23 @@ class TableModel(Saved, BaseEstimator):
             return [p[0] for p in self._predict_group([self], rows) if p is not None]
 
         return map_chunks(predict, Batch(checks.check_query(self, X)))
+
+
+class TableClassifier(ClassifierMixin):
+    """The methods of a ``TableModel`` whose outputs are probabilities."""
+
+    def predict_proba(self, X: Table) -> np.ndarray:
+        """Predict probabilities, with a column for each of ``classes_``."""
+        return self._predict_alone(X)[0]
+
+    def predict(self, X: Table) -> np.ndarray:
+        """Predict each row's most probable label."""
+        best = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[best]
+
+    @property
+    def classes_(self) -> np.ndarray:
+        return self.objective_.classes
 
 
 def start_group(

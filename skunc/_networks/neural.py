@@ -4,10 +4,11 @@ from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.base import RegressorMixin
 
 from .._data import checks
 from .._engine.losses import MOST_LOG_VARIANCE, softmax
+from .._inputs.model import TableClassifier
 from .._maths.decomposition import Outputs
 from .._types import Seed, Table
 from .base import BaseNetwork
@@ -124,7 +125,7 @@ class NeuralRegressor(RegressorMixin, BaseNetwork, saved_as="NeuralRegressor"):
         return Outputs(target.decode(means), noise * target.scale**2)
 
 
-class NeuralClassifier(ClassifierMixin, BaseNetwork, saved_as="NeuralClassifier"):
+class NeuralClassifier(TableClassifier, BaseNetwork, saved_as="NeuralClassifier"):
     """A small network that predicts class probabilities from a raw table.
 
     It is the first default base of :class:`EnsembleClassifier`, and usable alone. Its
@@ -169,19 +170,6 @@ class NeuralClassifier(ClassifierMixin, BaseNetwork, saved_as="NeuralClassifier"
         random_state: Seed = None,
     ) -> None:
         checks.store_parameters(locals())
-
-    def predict_proba(self, X: Table) -> np.ndarray:
-        """Predict probabilities, with a column for each of ``classes_``."""
-        return self._predict_alone(X)[0]
-
-    def predict(self, X: Table) -> np.ndarray:
-        """Predict each row's most probable label."""
-        best = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[best]
-
-    @property
-    def classes_(self) -> np.ndarray:
-        return self.objective_.classes
 
     def _read_outputs(
         self, networks: Sequence[Any], outputs: np.ndarray, inputs: np.ndarray

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.base import RegressorMixin
 
 from .._data import checks
 from .._data.bags import Bag
@@ -13,7 +13,7 @@ from .._data.training_set import TrainingSet
 from .._engine.losses import class_probabilities
 from .._engine.workers import Workers
 from .._inputs.encoder import NO_RAMPS
-from .._inputs.model import TableModel, fit_effects, start_group
+from .._inputs.model import TableClassifier, TableModel, fit_effects, start_group
 from .._maths.decomposition import Outputs
 from .._networks.objectives import Classes, MeanAndVariance
 from .._tables.batch import Batch
@@ -122,7 +122,7 @@ class TreesRegressor(RegressorMixin, BaseTrees, saved_as="TreesRegressor"):
         return self.objective_.decode(sums)
 
 
-class TreesClassifier(ClassifierMixin, BaseTrees, saved_as="TreesClassifier"):
+class TreesClassifier(TableClassifier, BaseTrees, saved_as="TreesClassifier"):
     """The trees of :class:`TreesRegressor`, for class probabilities.
 
     Each tree serves all classes, so many classes cost little more than two.
@@ -134,19 +134,6 @@ class TreesClassifier(ClassifierMixin, BaseTrees, saved_as="TreesClassifier"):
     """
 
     _objective = Classes
-
-    def predict_proba(self, X: Table) -> np.ndarray:
-        """Predict probabilities, with a column for each of ``classes_``."""
-        return self._predict_alone(X)[0]
-
-    def predict(self, X: Table) -> np.ndarray:
-        """Predict each row's most probable label."""
-        best = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[best]
-
-    @property
-    def classes_(self) -> np.ndarray:
-        return self.objective_.classes
 
     def _read_sums(self, sums: np.ndarray) -> np.ndarray:
         if self.recipe == "boosted":
