@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import stats
+from scipy.special import bdtr
 from sklearn.base import is_classifier
 
 from .._access import held_out, reach
@@ -95,7 +95,7 @@ def highest_safe(
     for size in sizes:
         level += risks[entries == size].sum()
         n_kept = totals.searchsorted(totals[size - 1], "right")  # Ties go together.
-        if level and stats.binom.cdf(n_errors[n_kept - 1], n_kept, max_error) <= level:
+        if level and bdtr(n_errors[n_kept - 1], n_kept, max_error) <= level:
             best = float(totals[size - 1])
         else:
             level = 0.0
