@@ -13,6 +13,7 @@ from .._tables.schema import Schema
 from .evidence import Evidence
 
 _COMMON_LEVEL = 30  # In rows. From there on, the members' spread is all that is left.
+_MOST_LONE_SHARE = 2 / 3
 _MOST_INPUTS = 200
 
 
@@ -63,6 +64,8 @@ class Rarity(Saved, saved_as="rarity"):
             whole, left = np.split(effects.variance, 2)
             prior = whole * (1 - np.minimum(left / (whole + 1e-300), 1) ** 2)
             counts = _count_units(slots, size, groups)
+            # Where new levels are the rule, no number of rows would remove the doubt.
+            prior = prior * (np.mean(counts[slots] == 1) < _MOST_LONE_SHARE)
             tables[position] = _doubt(counts, prior, noise)
             out_of_bag += _doubt(counts - 1, prior, noise)[slots[rows]]
         return cls(schema, tables), out_of_bag
