@@ -34,7 +34,8 @@ class NeuralRegressor(RegressorMixin, BaseNetwork, saved_as="NeuralRegressor"):
         The peak of a schedule with a short warm-up and cosine decay.
     max_iter : int or "auto", default="auto"
         The number of epochs. ``"auto"`` allows about 500 to 6,000 steps, by the
-        table's size, and takes only as many as held-out rows gain from.
+        table's size, and takes only as many as held-out rows gain from. A target
+        with hardly any noise gets twice as many.
     batch_size : int or "auto", default="auto"
         Rows per step. ``"auto"`` is 32 to 512, by the table's size.
     recipe : {"auto", "smooth", "sharp"}, default="auto"

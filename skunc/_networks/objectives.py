@@ -17,16 +17,21 @@ from .._saving import Saved
 Members = Sequence[np.ndarray]
 
 _MOST_MEAN_GAIN = 2
+_EXACT = 0.005
 _GAINS = (1.0, 0.7, 0.5, 0.35)  # On the logits. Training only makes them too large.
 _PSEUDO_COUNT = 0.2  # In rows: keeps one confident miss from deciding.
 
 
 class Validation(NamedTuple):
-    """Each pooled row's loss, after outputs become ``outputs * gain + shift``."""
+    """Each pooled row's loss, after outputs become ``outputs * gain + shift``.
+
+    ``is_exact`` says that hardly any of the targets' variance is left.
+    """
 
     losses: np.ndarray
     gain: np.ndarray | float = 1.0
     shift: np.ndarray | float = 0.0
+    is_exact: bool = False
 
 
 class Objective(Protocol):
@@ -99,6 +104,7 @@ class MeanAndVariance(Saved, saved_as="mean and variance"):
             (squares / error + np.log(error)).sum(axis=1),  # Targets count alike.
             np.concatenate([gain, np.ones(len(gain))]),
             np.concatenate([least * (1 - gain), np.log(ratio + 1e-12)]),
+            1e-12 < error.max() < _EXACT,
         )
 
     def _standardise(self, targets: np.ndarray) -> np.ndarray:

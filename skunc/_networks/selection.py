@@ -58,14 +58,10 @@ def train_with_best_recipe(
     trained: dict[int, Trained] = {}
     for turn, choice in enumerate(order[: len(runs)]):
         places = range(turn, len(runs), len(order))
-        kept, own_task = [tried[choice][p] for p in places if p < len(trials)], task
-        if tried[choice][0].steps[-1] < task.n_steps:
-            best = tried[choice][0].steps[_best_checkpoint(task, tried[choice])[0]]
-            n_steps = min(max(_STRETCH * best, _LEAST_SCHEDULE), task.n_steps)
-            kept, own_task = (
-                [],
-                replace(task, n_epochs=math.ceil(n_steps / task.steps_per_epoch)),
-            )
+        own_task = _schedule_after(task, tried[choice])
+        kept = [
+            tried[choice][p] for p in places if p < len(trials) and own_task is task
+        ]
         recipe = recipes[choice]
         if len(order) > 1 and _has_fine_ramps(task, recipe):
             # They hardly help the mean, and would make the noise jagged.
@@ -88,6 +84,18 @@ def train_with_recipe(
         for history in histories:
             del history.checkpoints[:-1], history.outputs[:-1]
     return _stop_together(task, histories)
+
+
+def _schedule_after(task: Task, trials: Sequence[History]) -> Task:
+    """Shorten or lengthen the task by what its trials showed, or return it as it is."""
+    best, validation = _best_checkpoint(task, trials)
+    if trials[0].steps[-1] < task.n_steps:
+        n_steps = max(_STRETCH * trials[0].steps[best], _LEAST_SCHEDULE)
+        n_epochs = math.ceil(n_steps / task.steps_per_epoch)
+        return replace(task, n_epochs=min(n_epochs, task.n_epochs))
+    if task.may_stop and validation.is_exact:  # What error is left is the optimiser's.
+        return replace(task, n_epochs=_STRETCH * task.n_epochs)
+    return task
 
 
 def _has_fine_ramps(task: Task, recipe: Recipe) -> bool:
