@@ -43,6 +43,8 @@ _EDGE_SHARE = 0.005  # Rows this far out in mean or spread get the shape at that
 # by the gain for each e-fold of distance. The knots are in half-ranges from the middle.
 _BEYOND, _BEYOND_GAIN = np.array([1, 1.6, 3, 8, 40]), 1.5
 _EFFORT = Effort(n_steps=100, learning_rate=0.035, lasso=7, most_rows=5000)
+# Where the shape varies by this many nats a row, and rows are many, more effort pays.
+_RICH_GAIN, _RICH_EFFORT = 0.05, Effort(n_steps=1200, learning_rate=0.025, lasso=2)
 _LEAST_LOG = -12  # No outlier costs more than this, or pulls at all beyond it.
 _CLEAR_GAIN = 1  # In standard errors.
 
@@ -152,9 +154,14 @@ def fit_shape(
         plain.append(offset + tail(z))
     ends, summary = np.column_stack(blocks), model.summary(mean, std)
     objective = _IntervalLikelihood(ends.shape[1] // 2 + 1)
-    outputs = model.side_model.fit_predict(evidence, summary, ends, objective, _EFFORT)
-    (losses,), _ = objective.loss(outputs.T[None], ends.T[None])
-    gains = -np.logaddexp(log_normal_mass(*plain), _LEAST_LOG) - losses
+    for effort in (_EFFORT, _RICH_EFFORT):
+        outputs = model.side_model.fit_predict(
+            evidence, summary, ends, objective, effort
+        )
+        (losses,), _ = objective.loss(outputs.T[None], ends.T[None])
+        gains = -np.logaddexp(log_normal_mass(*plain), _LEAST_LOG) - losses
+        if len(y) < _RICH_EFFORT.most_rows or gains.mean() < _RICH_GAIN:
+            break
     size = effective_size(gains, evidence.weights, evidence.groups)
     if np.average(
         gains, weights=evidence.weights
