@@ -12,7 +12,7 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.gaussian_process import GaussianProcessRegressor
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -84,7 +84,7 @@ def test_intervals_lean_towards_what_the_model_missed(random):
     "base",
     [
         LogisticRegression(class_weight="balanced"),
-        LogisticRegression(C=1e-3),
+        RidgeClassifier(alpha=1e4),  # Far too timid.
         GaussianNB(),
         LinearSVC(),
         ensemble.RandomForestClassifier(min_samples_leaf=10, random_state=0),
