@@ -57,14 +57,18 @@ def measure_tilt(evidence: Evidence, pooled: np.ndarray) -> tuple[float, np.ndar
     logs, weights = np.log(pooled[rows] + 0.1 / len(rows)), evidence.weights[rows]
     truth = np.eye(pooled.shape[1])[evidence.targets[rows]] * weights[:, None]
     logs -= logs.mean(axis=1, keepdims=True)
+    logs -= (usual := logs.mean(axis=0))  # Or a high power would need huge factors.
 
     def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
         # A standard normal prior keeps a class that y lacks possible.
-        fitted = log_softmax((powers := np.exp(point[0]) * logs) + point[1:], axis=1)
+        fitted = log_softmax(
+            (powers := np.exp(point[0]) * logs) + usual + point[1:], axis=1
+        )
         errors = np.exp(fitted) * weights[:, None] - truth
         slope = np.append(np.sum(errors * powers), errors.sum(axis=0))
         return point @ point / 2 - np.sum(truth * fitted), slope + point
 
     start = np.zeros(1 + pooled.shape[1])
     point = minimize(loss, start, jac=True, bounds=[(-5, 5)] * len(start)).x
-    return point[0], np.exp(point[1:])
+    factors = point[1:] + (1 - np.exp(point[0])) * usual
+    return point[0], np.exp(factors - factors.max())
