@@ -201,9 +201,11 @@ class RegressionCalibration(Saved, saved_as="regression calibration"):
         centre, aleatoric, epistemic = self._decompose(batch, outputs)
         if self.check is None:
             return [centre, aleatoric, epistemic]
-        factor, mean = self.check.factor, self.moved(outputs.values).mean(axis=0)
-        bias = 0 if self.correction is None else centre - outputs.values.mean(axis=0)
+        factor = self.check.factor
+        mean = centre if self.correction is None else outputs.values.mean(axis=0)
+        bias = centre - mean
         if self.trackers:
+            mean = self.moved(outputs.values).mean(axis=0)
             factor = factor * [tracker.width**2 for tracker in self.trackers]
         aleatoric += self.floor + self.check.constant
         return [mean, aleatoric * factor + bias**2, (epistemic + unseen) * factor]
@@ -270,7 +272,7 @@ class RegressionCalibration(Saved, saved_as="regression calibration"):
         if self.check is None:
             raise ValueError(
                 "With calibration=None, intervals need held-out rows: call "
-                'conformalize(batch, y) first, or fit with calibration="oob".'
+                'conformalize(X, y) first, or fit with calibration="oob".'
             )
         allowed_misses(self.n_scores, coverage)
 

@@ -42,9 +42,8 @@ class Backtest:
         cut = ordered[int(len(ordered) * (1 - _LATE_SHARE))]
         start = ordered[ordered < cut].max(initial=ordered[0])
         is_late = times > start
-        if isinstance(
-            self.kinds[0].base, FrozenEstimator
-        ):  # What it has seen is not known.
+        # What a frozen model has seen is not known.
+        if isinstance(self.kinds[0].base, FrozenEstimator):
             start, is_late = ordered[0], np.zeros(len(times), bool)
         if labels is None:  # Unless it can be checked, the error is taken to double.
             squares = (self.data.targets - pooled)[~np.isnan(pooled[:, 0])] ** 2
@@ -66,8 +65,6 @@ class Backtest:
 
     def _excess(self, is_late: np.ndarray, workers: Workers) -> np.ndarray:
         data, early = self.data, np.flatnonzero(~is_late)
-        groups = data.only(~is_late).groups
-        plan = BagPlan.of(len(early), groups, self.plan_share, False, self.seed)
         outputs: Any = 0
         for (base, own, response), weight in zip(self.kinds, self.weights, strict=True):
             if weight:
@@ -77,6 +74,9 @@ class Backtest:
                     batch=own.batch[early],
                 )
                 cut = replace(cut, classes=own.classes, support=own.support)
+                plan = BagPlan.of(
+                    len(cut), cut.groups, self.plan_share, False, self.seed
+                )
                 trial = BaggedCommittee(
                     [], [], response, self.seed, plan, Fingerprint(""), None
                 )

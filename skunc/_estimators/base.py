@@ -142,9 +142,7 @@ class BaseUncertainty(Saved, BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        if known := [
-            get_tags(b) for b in self._bases() if hasattr(b, "__sklearn_tags__")
-        ]:
+        if known := self._base_tags():
             for name in ("sparse", "allow_nan", "string", "positive_only"):
                 combine = any if name == "positive_only" else all
                 setattr(
@@ -156,6 +154,9 @@ class BaseUncertainty(Saved, BaseEstimator):
                 t.target_tags.positive_only for t in known
             )
         return tags
+
+    def _base_tags(self) -> list[Tags]:
+        return [get_tags(b) for b in self._bases() if hasattr(b, "__sklearn_tags__")]
 
     def _bases(self) -> list[Estimator]:
         if isinstance(self.estimator, list | tuple) and self._is_ensemble:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtr
 from sklearn.base import RegressorMixin
-from sklearn.utils import Tags, get_tags
+from sklearn.utils import Tags
 
 from .._calibration.evidence import Evidence
 from .._calibration.joint import Doubts, joint_scores
@@ -213,9 +213,7 @@ class UncertainRegressor(RegressorMixin, BaseUncertainty):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        if known := [
-            get_tags(b) for b in self._bases() if hasattr(b, "__sklearn_tags__")
-        ]:
+        if known := self._base_tags():
             tags.target_tags.multi_output = all(
                 t.target_tags.multi_output for t in known
             )
