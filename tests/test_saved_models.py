@@ -76,7 +76,7 @@ def test_saved_models_give_the_same_answers_also_when_saved_again(sample):
         tolerance = 1e-4 if input_name == "float32" else 1e-7
         for loaded in (model, pickle.loads(pickle.dumps(model))):
             found = answers(loaded, INPUTS[input_name][1])
-            assert found.keys() == expected.keys()
+            assert found.keys() >= expected.keys()
             for key, values in expected.items():
                 assert_allclose(found[key], values, tolerance, 1e-10, err_msg=name)
 

@@ -5,19 +5,24 @@ Run it with the commit that releases the format. It never overwrites a sample.
 
 import pickle
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import sklearn
 from scipy import sparse
+from sklearn.base import clone
+from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor
 from sklearn.frozen import FrozenEstimator
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import BayesianRidge, LogisticRegression, Ridge
+from sklearn.model_selection import GridSearchCV
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.tree import DecisionTreeClassifier
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import skunc
 
@@ -46,6 +51,29 @@ INPUTS = {
 SHARED = {"n_estimators": 6, "random_state": 0}
 
 
+def make_shops():
+    """A larger table, and a skewed target with a smooth part and thresholds."""
+    steps = np.arange(480)
+    size, age, luck = np.cos(steps**2 * np.array([[0.37], [1.91], [2.73]])).round(4)
+    shops = pd.DataFrame(
+        {
+            "size": size,
+            "age": np.where(steps % 17, age, np.nan),
+            "zone": np.array(["north", "South", "1", "01"], object)[steps % 4],
+            "owner": np.array([f"owner {n**2 % 131}" for n in steps], object),
+            "day": np.datetime64("2021-03-01", "s") + (steps * 86_400).astype("m8[s]"),
+        }
+    )
+    mean = size + 2 * (np.abs(age) > 0.6) + (steps % 4 == 1) + steps**2 % 131 / 131
+    return shops, (mean + (1.1 + size) * np.exp(2 * luck) / 9 + steps / 400).round(3)
+
+
+SHOPS, SALES = make_shops()
+GRADES = np.array(["low", "mid", "high"])[np.digitize(SALES, [2, 4])]
+ODD_SHOPS = SHOPS[:4].assign(size=9.0, owner="new", day=np.datetime64("2023-01-01"))
+INPUTS["shops"] = SHOPS, pd.concat([SHOPS[100:106], ODD_SHOPS])
+
+
 def answers(model, rows):
     """Everything that a model says of ordinary and of unfamiliar rows."""
     results = {
@@ -61,8 +89,8 @@ def answers(model, rows):
         results["mean"] = model.predict(rows)
         results["interval"] = skunc.predict_interval(model, rows, 0.8)
         results["dist"] = dist.ppf(0.1), dist.cdf(1), dist.logpdf(1), dist.var()
-    if getattr(model, "reference_", None) is not None:
-        results["familiarity"] = model.predict_familiarity(rows).p_value
+    with suppress(ValueError):  # Without calibration, or in format 1.
+        results["familiarity"] = skunc.predict_familiarity(model, rows).p_value
     for name in ("oob_prediction_", "oob_decision_function_", "epistemic_scale_"):
         if hasattr(model, name):
             results[name] = getattr(model, name)
@@ -132,6 +160,34 @@ def own_models():
     yield "dropout", skunc.MCDropoutRegressor(network, **SHARED), "table", TARGET, {}
 
 
+def full_models():
+    """Models in which each optional part is at work."""
+    few = {"n_estimators": 5}
+    on_numbers = make_column_transformer((SimpleImputer(), ["size", "age"]))
+    ridge = make_pipeline(on_numbers, Ridge())
+    tree = make_pipeline(on_numbers, DecisionTreeClassifier(max_depth=5))
+    trees = [skunc.TreesClassifier("random"), skunc.TreesClassifier()]
+    stump = make_pipeline(on_numbers, DecisionTreeRegressor(max_depth=1))
+    frozen = FrozenEstimator(clone(stump).fit(SHOPS[::-3], SALES[::-3] + 1))
+    frozen_tree = FrozenEstimator(clone(tree).fit(SHOPS[::-3], GRADES[::-3]))
+    large_only = np.where(SALES > 3.2, SALES, 0)
+    counts = np.c_[np.round(SALES).clip(2), SALES]
+    # With this seed, format 2 keeps all three kinds.
+    yield "default", regressor(None, random_state=10, **few), "shops", large_only, {}
+    yield "default sets", classifier(None, **few), "shops", GRADES, {}
+    yield "shape", regressor(ridge), "shops", SALES, {}
+    yield "conformal shapes", regressor(ridge), "shops", counts, {}
+    yield "frozen", regressor(frozen), "shops", SALES, {}
+    yield "frozen sets", classifier(frozen_tree), "shops", GRADES, {}
+    yield "list", regressor([ridge, skunc.TreesRegressor()], **few), "shops", SALES, {}
+    yield "list sets", classifier([*trees, tree], **few), "shops", GRADES, {}
+    yield "tracked", regressor(ridge), "shops", SALES, {}
+    yield "tracked sets", classifier(tree), "shops", GRADES, {}
+    grid, scorer = {"n_estimators": [4]}, skunc.metrics.crps_scorer
+    search = GridSearchCV(regressor(ridge), grid, scoring=scorer, cv=2)
+    yield "search", search, "shops", SALES, {}
+
+
 def torch_models():
     import skorch
     from torch import nn
@@ -144,21 +200,35 @@ def torch_models():
     yield "ensemble", classifier(net, n_estimators=3), "float32", LABELS, {}
 
 
+def nudged(X):
+    """Rows that are like these, but new to fit."""
+    if isinstance(X, pd.DataFrame):
+        return X.assign(**{X.columns[0]: X.iloc[:, 0] + 0.01})
+    return X + 0.01
+
+
 def fit_sample(models):
     sample = {}
     for name, model, input_name, y, parameters in models:
         X, rows = INPUTS[input_name]
         model.fit(X, y, **parameters)
         if name.startswith("conformal"):
-            new = X.assign(x=X["x"] + 0.01) if input_name == "table" else X + 0.01
-            model.conformalize(new[:60], y[:60])
+            model.conformalize(nudged(X)[:60], y[:60])
+        if name.startswith("tracked"):
+            for start in range(0, 120, 30):
+                model.update(X[start : start + 30], y[start + 1 : start + 31])
         if name == "updated":
             model.update(X[-20:], y[-20:] + 1)
         sample[name] = model, input_name, y, parameters, answers(model, rows)
     return sample
 
 
-KINDS = {f"sklearn_{SKLEARN}": sklearn_models, "own": own_models, "torch": torch_models}
+KINDS = {
+    f"sklearn_{SKLEARN}": sklearn_models,
+    f"full_{SKLEARN}": full_models,
+    "own": own_models,
+    "torch": torch_models,
+}
 
 if __name__ == "__main__":
     kind, number = sys.argv[1:]
