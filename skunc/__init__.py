@@ -1,7 +1,19 @@
 """Calibrated aleatoric and epistemic uncertainty for any scikit-learn estimator."""
 
-from . import _migration, metrics, plot  # noqa: F401 (lets older models load)
-from ._access import (
+from . import metrics, plot
+from ._calibration.distance.oddness import Familiarity
+from ._ensemble.estimators.dropout import MCDropoutClassifier, MCDropoutRegressor
+from ._ensemble.estimators.ensemble import EnsembleClassifier, EnsembleRegressor
+from ._maths.conformal import Interval
+from ._maths.decomposition import (
+    Uncertainty,
+    decompose_probabilities,
+    decompose_variance,
+)
+from ._maths.distribution import Distribution
+from ._models.networks.neural import NeuralClassifier, NeuralRegressor
+from ._models.trees.models import TreesClassifier, TreesRegressor
+from ._questions.access import (
     conformalize,
     predict_dist,
     predict_familiarity,
@@ -12,21 +24,10 @@ from ._access import (
     sample_y,
     update,
 )
-from ._decisions.audit import audit
-from ._decisions.batches import select_batch
-from ._decisions.referral import referral_threshold
-from ._estimators.dropout import MCDropoutClassifier, MCDropoutRegressor
-from ._estimators.ensemble import EnsembleClassifier, EnsembleRegressor
-from ._familiarity.oddness import Familiarity
-from ._maths.conformal import Interval
-from ._maths.decomposition import (
-    Uncertainty,
-    decompose_probabilities,
-    decompose_variance,
-)
-from ._maths.distribution import Distribution
-from ._networks.neural import NeuralClassifier, NeuralRegressor
-from ._trees.models import TreesClassifier, TreesRegressor
+from ._questions.audit import audit
+from ._questions.batches import select_batch
+from ._questions.referral import referral_threshold
+from ._saved.migrations import format_1  # noqa: F401 (lets older models load)
 
 __version__ = "0.2.0"
 

@@ -16,10 +16,10 @@ from skunc import (
     NeuralClassifier,
     NeuralRegressor,
 )
-from skunc._adapters import _ADAPTERS, adapter_of
-from skunc._adapters.base import Adapter
+from skunc._data.tables.batch import Batch
+from skunc._ensemble.adapters import _ADAPTERS, adapter_of
+from skunc._ensemble.adapters.base import Adapter
 from skunc._maths.decomposition import Outputs
-from skunc._tables.batch import Batch
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 BASES = [
@@ -102,7 +102,7 @@ class Acme(Adapter):
 
 
 def test_another_library_needs_only_its_adapter(linear, monkeypatch):
-    monkeypatch.setattr("skunc._adapters._ADAPTERS", [Acme(), *_ADAPTERS])
+    monkeypatch.setattr("skunc._ensemble.adapters._ADAPTERS", [Acme(), *_ADAPTERS])
     base = make_pipeline(StandardScaler(), Foreign())
     model = EnsembleRegressor(base, calibration=None).fit(*linear)
     assert_allclose(model.predict_uncertainty(linear[0]).aleatoric, 7)

@@ -1,6 +1,6 @@
 """scikit-learn's estimator contract, and the shape of the package."""
 
-import ast
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -38,10 +38,8 @@ FURTHER_CHECKS = [
     estimator_checks.check_sample_weights_not_overwritten,
     estimator_checks.check_all_zero_sample_weights_error,
 ]
-LAYERS = ["_types", "_saving", "_maths", "_tables", "_data", "_engine", "_inputs"]
-LAYERS += ["_networks", "_trees"]
-LAYERS += ["_familiarity", "_calibration", "_members", "_adapters", "_committees"]
-LAYERS += ["_estimators", "_migration", "_access", "_decisions", "metrics", "plot"]
+PACKAGES = ["_types", "_saved", "_maths", "_parallel", "_data", "_models"]
+PACKAGES += ["_calibration", "_ensemble", "_questions", "metrics", "plot"]
 
 
 @pytest.mark.filterwarnings("default")
@@ -60,13 +58,16 @@ def test_html_repr_before_and_after_fit(linear):
 
 
 def test_imports_run_one_way():
-    root = Path(skunc.__file__).parent
+    root, n_checked = Path(skunc.__file__).parent, 0
     for path in set(root.rglob("*.py")) - {root / "__init__.py"}:
-        parts = path.relative_to(root).with_suffix("").parts
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.ImportFrom) and node.level == len(parts):
-                layer = node.module.partition(".")[0]
-                assert LAYERS.index(layer) < LAYERS.index(parts[0]), (path, layer)
+        package = path.relative_to(root).with_suffix("").parts[0]
+        if "migrations" in path.parts:  # They build the parts of all packages.
+            continue
+        for other in re.findall(r"from skunc\.(\w+)", path.read_text()):
+            assert PACKAGES.index(other) <= PACKAGES.index(package), (path, other)
+            n_checked += 1
+        assert "from .." not in path.read_text()
+    assert n_checked > 100
 
 
 def test_extras_are_not_imported():

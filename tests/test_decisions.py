@@ -11,7 +11,7 @@ from sklearn.preprocessing import SplineTransformer, StandardScaler
 
 import skunc
 from skunc import EnsembleClassifier, EnsembleRegressor
-from skunc._decisions.referral import highest_safe
+from skunc._questions.referral import highest_safe
 
 
 def ridge(**parameters):

@@ -14,7 +14,7 @@ from sklearn.linear_model import Ridge
 from sklearn.tree import DecisionTreeRegressor
 
 from skunc import Distribution, EnsembleRegressor, MCDropoutRegressor, NeuralRegressor
-from skunc._calibration.shape import _IntervalLikelihood
+from skunc._calibration.regression.shape import _IntervalLikelihood
 from skunc._maths.polyline import Polyline
 from skunc._maths.support import Support
 from skunc.metrics import interval_coverage, negative_log_likelihood

@@ -11,10 +11,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from skunc import EnsembleClassifier, EnsembleRegressor
-from skunc._adapters import mlp
-from skunc._engine.activations import ACTIVATIONS
-from skunc._engine.losses import log_loss, size_loss, squared_error
-from skunc._engine.stack import Stack, with_ones
+from skunc._ensemble.adapters import mlp
+from skunc._models.engine.activations import ACTIVATIONS
+from skunc._models.engine.losses import log_loss, size_loss, squared_error
+from skunc._models.engine.stack import Stack, with_ones
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 

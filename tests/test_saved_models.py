@@ -19,8 +19,8 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import Ridge
 
 import skunc
-from skunc import _saving
 from skunc._data.bags import BagPlan
+from skunc._saved import parts
 
 FOLDER = Path(__file__).parent / "saved"
 SAMPLES = [path for kind in KINDS for path in sorted(FOLDER.glob(f"*_{kind}.pickle"))]
@@ -121,7 +121,7 @@ def test_no_private_path_is_saved_but_the_one_that_loads(fresh, sample):
             return super().find_class(module, name)
 
     Recorder(io.BytesIO(pickle.dumps([fresh, sample]))).load()
-    assert {path for path in paths if "skunc" in path} == {"skunc._saving.blank"}
+    assert {path for path in paths if "skunc" in path} == {"skunc._saved.parts.blank"}
 
 
 def test_the_current_format_has_a_sample_with_the_same_attributes(fresh):
@@ -130,20 +130,20 @@ def test_the_current_format_has_a_sample_with_the_same_attributes(fresh):
 
         class Recorder(pickle.Pickler):
             def reducer_override(self, part):
-                if isinstance(part, _saving.Saved):
+                if isinstance(part, parts.Saved):
                     found.update((type(part), name) for name in part.__getstate__())
                 return NotImplemented
 
         Recorder(io.BytesIO()).dump(models)
         return found
 
-    saved = (FOLDER / f"format_{_saving.FORMAT}_own.pickle").read_bytes()
+    saved = (FOLDER / f"format_{parts.FORMAT}_own.pickle").read_bytes()
     assert attributes(pickle.loads(saved)) == attributes(fresh)
 
 
 def test_a_later_format_gets_a_clear_error(fresh, monkeypatch):
     with monkeypatch.context() as later:
-        later.setattr(_saving, "FORMAT", 99)
+        later.setattr(parts, "FORMAT", 99)
         saved = pickle.dumps(fresh)
     with pytest.raises(ValueError, match=r"format 99 .* Upgrade skunc"):
         pickle.loads(saved)

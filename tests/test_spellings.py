@@ -17,8 +17,8 @@ from saved.write_samples import TABLE
 from sklearn.linear_model import Ridge
 
 from skunc import EnsembleRegressor, NeuralRegressor
-from skunc._tables.rows import take_rows
-from skunc._tables.schema import Schema
+from skunc._data.tables.rows import take_rows
+from skunc._data.tables.schema import Schema
 
 N = 90
 NAN = np.nan

@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from .._data.training_set import TrainingSet
-from .._maths.pooling import Pool, Values
+from skunc._data.training_set import TrainingSet
+from skunc._maths.pooling import Pool, Values
 
 
 @dataclass(frozen=True)

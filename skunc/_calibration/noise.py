@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from .._maths.robust import winsorise
-from .._networks.objectives import Sizes
+from skunc._maths.robust import winsorise
+from skunc._models.networks.objectives import Sizes
+
 from .evidence import Evidence
 from .side_model import Effort, SideModel
 

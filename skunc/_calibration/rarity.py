@@ -5,11 +5,12 @@ from typing import Self
 
 import numpy as np
 
-from .._maths.effects import backfit, slots_of, without_trend
-from .._maths.robust import winsorise
-from .._saving import Saved
-from .._tables.batch import Batch
-from .._tables.schema import Schema
+from skunc._data.tables.batch import Batch
+from skunc._data.tables.schema import Schema
+from skunc._maths.effects import backfit, slots_of, without_trend
+from skunc._maths.robust import winsorise
+from skunc._saved.parts import Saved
+
 from .evidence import Evidence
 
 _COMMON_LEVEL = 30  # In rows. From there on, the members' spread is all that is left.

@@ -5,18 +5,19 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from .._data.bags import BagPlan
-from .._engine.chunks import map_chunks
-from .._engine.stack import Stack
-from .._engine.workers import Workers
-from .._inputs.encoder import ALL_RAMPS, TableEncoder
-from .._networks.objectives import Objective
-from .._networks.selection import train_with_recipe
-from .._networks.training import MOST_VALIDATION_ROWS, Recipe, Run, Task
-from .._saving import Saved
-from .._tables.batch import Batch
-from .._tables.rows import thin
-from .._tables.schema import Schema
+from skunc._data.bags import BagPlan
+from skunc._data.tables.batch import Batch
+from skunc._data.tables.rows import thin
+from skunc._data.tables.schema import Schema
+from skunc._models.encoder import ALL_RAMPS, TableEncoder
+from skunc._models.engine.stack import Stack
+from skunc._models.networks.objectives import Objective
+from skunc._models.networks.selection import train_with_recipe
+from skunc._models.networks.training import MOST_VALIDATION_ROWS, Recipe, Run, Task
+from skunc._parallel.chunks import map_chunks
+from skunc._parallel.workers import Workers
+from skunc._saved.parts import Saved
+
 from .evidence import Evidence
 
 _N_FOLDS = 3

@@ -1,1 +1,1 @@
-"""What ``fit`` is given: checks, targets, repeated rows and bags."""
+"""What users bring: tables, targets, weights and groups; and bags of rows."""

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from .._saving import Saved
+from skunc._saved.parts import Saved
 
 Codes = np.ndarray | None  # Groups or labels that count from 0, if there are any.
 

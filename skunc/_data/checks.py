@@ -11,10 +11,11 @@ import pandas as pd
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._tables.batch import Batch
-from .._tables.rows import as_indexable, column_names, count_rows
-from .._types import Estimator, Seed, Table
+from skunc._types import Estimator, Seed, Table
+
 from .row_labels import blanked, find_row_labels
+from .tables.batch import Batch
+from .tables.rows import as_indexable, column_names, count_rows
 from .training_set import TrainingSet
 
 

@@ -7,7 +7,8 @@ import pandas as pd
 from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
-from .._types import Table
+from skunc._types import Table
+
 from .training_set import without_missing
 
 

@@ -10,9 +10,10 @@ import pandas as pd
 from pandas.util import hash_array
 from scipy import sparse, stats
 
-from .._saving import Saved
-from .._tables.rows import count_rows, is_frame, named_columns
-from .._types import Table
+from skunc._saved.parts import Saved
+from skunc._types import Table
+
+from .tables.rows import count_rows, is_frame, named_columns
 
 _CELLS_PER_BLOCK = 2**20
 # Real tables often have fewer repeated rows than this, and then so do the rows to come.

@@ -10,9 +10,10 @@ from collections.abc import Mapping, Sequence
 import narwhals as nw
 import numpy as np
 
-from .._tables.rows import column_names, count_rows, is_frame
-from .._tables.schema import Schema
-from .._types import Table
+from skunc._types import Table
+
+from .tables.rows import column_names, count_rows, is_frame
+from .tables.schema import Schema
 
 # What pandas, polars, Arrow and R call them.
 _NAMES = re.compile(

@@ -11,11 +11,12 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.utils import check_array, column_or_1d
 
-from .._maths.support import Support
-from .._saving import Saved
-from .._tables.batch import Batch
-from .._tables.rows import as_indexable, count_rows, fingerprint, take_rows
-from .._types import FitParameters, Table
+from skunc._maths.support import Support
+from skunc._saved.parts import Saved
+from skunc._types import FitParameters, Table
+
+from .tables.batch import Batch
+from .tables.rows import as_indexable, count_rows, fingerprint, take_rows
 
 _VALIDATION_NAME = re.compile(r"(^|_)(val|valid|validation|eval)(_|$)")
 

@@ -9,8 +9,9 @@ from numpy.typing import ArrayLike
 from scipy.special import log_ndtr, ndtr, ndtri
 from sklearn.utils import check_random_state
 
-from .._saving import Saved
-from .._types import Seed
+from skunc._saved.parts import Saved
+from skunc._types import Seed
+
 from .conformal import residual_bounds
 from .polyline import Polyline
 from .support import Support

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._saving import Saved
+from skunc._saved.parts import Saved
 
 
 @dataclass(frozen=True)

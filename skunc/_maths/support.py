@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from .._saving import Saved
+from skunc._saved.parts import Saved
 
 _LEAST_ROWS_ON_A_BOUND, _LEAST_SHARE_ON_A_BOUND = 5, 0.02
 _LARGEST_WHOLE = 2.0**50  # Beyond it, floats cannot hold the halves in between.

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import ndtr
 
-from .._types import Frozen
+from skunc._types import Frozen
 
 _NEWER_NAMES = {"sf": "ccdf", "ppf": "icdf", "isf": "iccdf"}
 _SCORES = np.linspace(-6, 6, 301)  # The normal scores of the cells that sum a CRPS.

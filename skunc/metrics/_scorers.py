@@ -8,8 +8,9 @@ from sklearn.base import is_classifier
 from sklearn.metrics import log_loss
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from .._access import reach
-from .._types import Estimator, Table
+from skunc._questions.access import reach
+from skunc._types import Estimator, Table
+
 from ._scores import crps, interval_score, negative_log_likelihood
 
 

@@ -5,12 +5,13 @@ from numpy.typing import ArrayLike
 from sklearn.metrics import mean_pinball_loss
 from sklearn.utils import check_array, check_consistent_length, column_or_1d
 
-from .._data.checks import COUNT
-from .._data.labels import find_labels
-from .._data.training_set import read_targets, read_weights
-from .._maths.conformal import check_coverage
-from .._maths.decomposition import Uncertainty, as_probabilities
-from .._types import Frozen
+from skunc._data.checks import COUNT
+from skunc._data.labels import find_labels
+from skunc._data.training_set import read_targets, read_weights
+from skunc._maths.conformal import check_coverage
+from skunc._maths.decomposition import Uncertainty, as_probabilities
+from skunc._types import Frozen
+
 from ._distributions import crps_of, log_likelihood, mass
 
 

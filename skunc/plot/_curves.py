@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import is_classifier
 
-from .._access import measure_option, reach
-from .._types import Axes, Ends, Estimator, Frozen, Table
-from ..metrics import coverage_curve, interval_coverage, risk_coverage_curve
+from skunc._questions.access import measure_option, reach
+from skunc._types import Axes, Ends, Estimator, Frozen, Table
+from skunc.metrics import coverage_curve, interval_coverage, risk_coverage_curve
+
 from ._display import Display, as_text, flat
 
 _COVERAGES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)

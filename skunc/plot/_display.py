@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._types import Axes
+from skunc._types import Axes
 
 ALEATORIC_COLOR, EPISTEMIC_COLOR = "tab:blue", "tab:orange"
 # An outlier lies so many ranges beyond all but this share of the values.

@@ -6,9 +6,10 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._access import predict_interval, predict_uncertainty
-from .._maths.decomposition import Uncertainty
-from .._types import Axes, Ends, Estimator, Table
+from skunc._maths.decomposition import Uncertainty
+from skunc._questions.access import predict_interval, predict_uncertainty
+from skunc._types import Axes, Ends, Estimator, Table
+
 from ._display import (
     ALEATORIC_COLOR,
     EPISTEMIC_COLOR,

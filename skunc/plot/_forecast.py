@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from .._access import reach, update
-from .._data import checks
-from .._data.training_set import check_length
-from .._members.wrappers import innermost
-from .._tables.rows import as_indexable, count_rows, take_rows
-from .._types import Axes, Ends, Estimator, Table
+from skunc._data import checks
+from skunc._data.tables.rows import as_indexable, count_rows, take_rows
+from skunc._data.training_set import check_length
+from skunc._ensemble.wrappers import innermost
+from skunc._questions.access import reach, update
+from skunc._types import Axes, Ends, Estimator, Table
+
 from ._display import ALEATORIC_COLOR, Display, flat, label, name_of, show_bulk
 from ._grid import Feature, as_frame, read_axis
 

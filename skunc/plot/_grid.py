@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from .._tables.dates import Dates
-from .._tables.numbers import DURATIONS, Numbers
-from .._tables.rows import is_frame
-from .._tables.schema import Schema
-from .._types import Table
+from skunc._data.tables.dates import Dates
+from skunc._data.tables.numbers import DURATIONS, Numbers
+from skunc._data.tables.rows import is_frame
+from skunc._data.tables.schema import Schema
+from skunc._types import Table
+
 from ._display import without_outliers
 
 Feature = int | str

@@ -1,0 +1,1 @@
+"""From a classifier's errors to probabilities and sets."""

@@ -1,0 +1,199 @@
+"""Turn classifiers' outputs into probabilities that match their real errors."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from scipy.optimize import minimize
+
+from skunc._calibration.evidence import Evidence
+from skunc._calibration.noise import fit_noise_model
+from skunc._calibration.rarity import Rarity
+from skunc._calibration.side_model import SideModel
+from skunc._data.tables.batch import Batch
+from skunc._data.tables.rows import thin
+from skunc._maths.conformal import effective_size
+from skunc._maths.decomposition import sum_classes
+from skunc._saved.parts import Saved
+
+from .balance import measure_class_weights, measure_tilt
+
+# Three parameters need no more than so many probabilities, or so many rows.
+_MOST_VALUES, _LEAST_ROWS = 100_000, 2000
+# The search, over the log power, the offset and the slope, starts near no change.
+_START, _BOUNDS = [0, 0.02, 0.3], [(-3, 3), (0, 1), (0, 10)]
+
+
+@dataclass(frozen=True)
+class ProbabilityCalibration(Saved, saved_as="probability calibration"):
+    """Tempers each member, then moves a share of it to the classes it confuses.
+
+    A deep tree says only 0 or 1, which would make a coin flip look epistemic.
+    The share, ``offset + slope * error``, follows the expected out-of-bag error.
+    Row ``j`` of ``confusion`` is where class ``j`` goes when it is pure noise, and
+    ``floor`` keeps every class as probable as one training row could make it.
+    ``brier`` is the out-of-bag squared error, against which ``rarity`` is weighed.
+    ``tilt`` multiplies each class first.
+    """
+
+    power: float
+    offset: float
+    slope: float
+    confusion: np.ndarray
+    floor: np.ndarray
+    noise_model: SideModel | None
+    frequencies: np.ndarray
+    rarity: Rarity | None = None
+    brier: float = 1.0
+    tilt: np.ndarray | float = 1.0
+
+    @classmethod
+    def fit(cls, evidence: Evidence, raw: np.ndarray) -> tuple[Self, np.ndarray]:
+        """Return the calibration, and what it makes of the pooled probabilities."""
+        data, labels, n_classes = evidence.data, evidence.targets, raw.shape[1]
+        log_power, tilt, class_weights = 0.0, np.ones(n_classes), np.ones(n_classes)
+        if evidence.is_frozen:
+            log_power, tilt = measure_tilt(evidence, raw)
+        else:
+            class_weights = measure_class_weights(evidence, raw)
+        weights = evidence.weights * class_weights[labels]
+        truth = labels[:, None] == np.arange(n_classes)
+        brier = sum_classes((raw - truth) ** 2)
+        noise_model, errors = None, np.zeros(len(labels))
+        if evidence.needs_noise_model and SideModel.can_learn_from(evidence):
+            noise_model, relative = fit_noise_model(
+                evidence, _favourite(raw), brier[:, None], False
+            )
+            errors = relative[:, 0]
+
+        size = effective_size(brier, evidence.weights, evidence.groups)
+        counts = (
+            np.bincount(data.targets, data.weights_or_ones, n_classes) * class_weights
+        )
+        prior = (counts + counts.sum() / size / 2) / counts.sum()
+        prior /= prior.sum()
+        shares = weights / weights.sum()
+        confusion = _confusion(raw.T @ (truth * shares[:, None]), prior, size)
+        start = cls(
+            np.exp(log_power),
+            0,
+            0,
+            confusion,
+            prior / (size + 1),
+            noise_model,
+            prior,
+            tilt=tilt,
+        )
+
+        values_per_row = n_classes * int(evidence.pool.counts.max())
+        rows = thin(len(labels), max(_LEAST_ROWS, _MOST_VALUES // values_per_row))
+        sample = evidence.select(rows)
+        fitted = start._tuned(sample, errors[rows], weights[rows], size)
+        rarity, _ = Rarity.fit(evidence, truth)
+        fitted = replace(fitted, rarity=rarity, brier=brier.mean() + 1e-12)
+        return fitted, fitted._smooth(fitted._pooled(evidence), errors)
+
+    @classmethod
+    def unchecked(cls, n_classes: int) -> Self:
+        """With no row out of bag, trust members as Laplace's rule trusts one row."""
+        even = np.full((n_classes, n_classes), 1 / n_classes)
+        return cls(
+            1, n_classes / (n_classes + 1), 0, even, np.zeros(n_classes), None, even[0]
+        )
+
+    def apply(self, batch: Batch, members: np.ndarray) -> np.ndarray:
+        """Calibrate ``(member, row, class)`` probabilities."""
+        errors = np.zeros(members.shape[1])
+        if self.noise_model is not None:
+            logs = self.noise_model.predict(batch, _favourite(members.mean(axis=0)))
+            errors = np.exp(logs[:, 0])
+        members = self._smooth(self._temper(members), errors)
+        if self.rarity is not None:
+            # Members move towards guesses that keep their mean: only the split moves.
+            variance = self.rarity.predict(batch).sum(axis=1, keepdims=True)
+            guesses = _guesses(members.mean(axis=0), len(members))
+            members += np.sqrt(variance / (variance + self.brier)) * (guesses - members)
+        return members
+
+    def with_guesses(self, members: np.ndarray, doubt: np.ndarray) -> np.ndarray:
+        """Let a share of the members guess, each at one class, in their frequencies.
+
+        Members that guess disagree, so this doubt counts as epistemic.
+        """
+        if len(rows := np.flatnonzero(doubt)):
+            guesses = _guesses(doubt[rows, None] * self.frequencies, len(members))
+            members[:, rows] = (
+                members[:, rows] * (1 - guesses.sum(axis=2, keepdims=True)).clip(0)
+                + guesses
+            )
+        return members
+
+    def _temper(self, probabilities: np.ndarray) -> np.ndarray:
+        powers = probabilities**self.power * self.tilt
+        powers /= sum_classes(powers)[..., None]
+        return powers
+
+    def _pooled(self, evidence: Evidence) -> np.ndarray:
+        return evidence.pool.mean([self._temper(member) for member in evidence.values])
+
+    def _smooth(self, probabilities: np.ndarray, errors: np.ndarray) -> np.ndarray:
+        share = np.clip(self.offset + self.slope * errors, 0, 1)[:, None]
+        mixed = probabilities @ self.confusion
+        mixed -= probabilities
+        mixed *= share
+        mixed += probabilities
+        mixed *= 1 - self.floor.sum()
+        mixed += self.floor
+        return mixed
+
+    def _tuned(
+        self, evidence: Evidence, errors: np.ndarray, weights: np.ndarray, size: float
+    ) -> Self:
+        """Fit the power and the share to the pooled log loss."""
+        true_class = np.arange(len(errors)), evidence.targets
+        shares, top_error = weights / weights.sum(), errors.max() or 1
+        pooled: dict[float, np.ndarray] = {}
+
+        def candidate(point: np.ndarray) -> Any:
+            log_power, offset, slope = point
+            return replace(
+                self,
+                power=self.power * np.exp(log_power),
+                offset=offset,
+                slope=slope / top_error,
+            )
+
+        def loss(point: np.ndarray) -> float:
+            trial = candidate(point)
+            if trial.power not in pooled:
+                pooled.clear()
+                pooled[trial.power] = trial._pooled(evidence)
+            likelihood = trial._smooth(pooled[trial.power], errors)[true_class]
+            return point[0] ** 2 / size - shares @ np.log(likelihood)
+
+        options = {"ftol": 1e-6, "maxiter": 40}
+        return candidate(minimize(loss, _START, bounds=_BOUNDS, options=options).x)
+
+
+def _guesses(shares: np.ndarray, n_members: int) -> np.ndarray:
+    """Deal the members out to the classes, in each row's shares."""
+    edges = n_members * shares.cumsum(axis=1) - np.arange(n_members)[:, None, None]
+    return np.diff(edges.clip(0, 1), prepend=0)
+
+
+def _favourite(probabilities: np.ndarray) -> np.ndarray:
+    return probabilities.argmax(axis=1)[:, None]
+
+
+def _confusion(joint: np.ndarray, prior: np.ndarray, size: float) -> np.ndarray:
+    """Spread each predicted class over those it is mistaken for, and itself.
+
+    A class keeps as much as its closest rival gets, relative to their priors. For
+    two classes, or errors at random, every row is therefore the prior.
+    """
+    expected = np.outer(prior, prior)
+    lift = (joint + joint.T + expected * len(prior) / size) / expected
+    np.fill_diagonal(lift, 0)
+    np.fill_diagonal(lift, lift.max(axis=1))
+    confusion = lift * prior
+    return confusion / confusion.sum(axis=1, keepdims=True)

@@ -1,0 +1,1 @@
+"""From a regressor's errors to variances and distributions."""

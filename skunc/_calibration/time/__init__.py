@@ -1,0 +1,1 @@
+"""What later rows cost, and what their outcomes show."""

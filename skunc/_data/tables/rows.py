@@ -1,0 +1,135 @@
+"""Count, cut and fingerprint rows, leaving them in the container they came in."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Mapping
+from hashlib import sha1
+from typing import Any
+
+import joblib
+import narwhals as nw
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from skunc._types import Table
+
+
+def is_frame(X: Table) -> bool:
+    known = nw.dependencies
+    tests = known.is_pandas_like_dataframe, known.is_polars_dataframe
+    return any(test(X) for test in (*tests, known.is_pyarrow_table))
+
+
+def column_names(X: Table) -> list | None:
+    if isinstance(X, Mapping):
+        return list(X)
+    if not is_frame(X):
+        return None
+    # Wrapping a frame in narwhals takes as long as reading a row of it.
+    return list(X.column_names if nw.dependencies.is_pyarrow_table(X) else X.columns)
+
+
+def as_indexable(X: Table, name: str = "X") -> Table:
+    """Return ``X`` itself if its rows can be picked, and an equivalent otherwise."""
+    if sparse.issparse(X):
+        return X.tocsr()
+    if isinstance(X, Mapping):
+        _check_lengths(X, name)
+    if hasattr(X, "__getitem__") and hasattr(X, "__len__") and not isinstance(X, str):
+        return X
+    if hasattr(X, "__array__") and np.ndim(array := np.asarray(X)):
+        return array
+    raise TypeError(
+        f"{name} must be an array, a data frame or a list of rows; got "
+        f"{type(X).__name__} {X!r:.40}."
+    )
+
+
+def _check_lengths(columns: Mapping, name: str) -> None:
+    lengths = {
+        key: None if cells is None or np.isscalar(cells) else count_rows(cells)
+        for key, cells in columns.items()
+    }
+    if len(set(lengths.values())) != 1 or None in lengths.values():
+        raise ValueError(
+            f"A dict as {name} needs a column of one length for each key, as in "
+            f"{{'age': [42]}} for one row; got the lengths {lengths!r:.200}."
+        )
+
+
+def count_rows(X: Table) -> int:
+    if isinstance(X, Mapping):
+        return count_rows(next(iter(X.values())))
+    return X.shape[0] if hasattr(X, "shape") else len(X)
+
+
+def take_rows(X: Table, rows: np.ndarray | slice) -> Table:
+    if isinstance(X, Mapping):
+        return {name: take_rows(values, rows) for name, values in X.items()}
+    if hasattr(X, "iloc"):
+        return X.iloc[rows]
+    if isinstance(rows, slice):
+        return X[rows]
+    if isinstance(X, list | tuple | range):
+        return [X[row] for row in rows]
+    if isinstance(X, np.ndarray) and X.flags.c_contiguous:
+        return X.take(rows, axis=0)  # Much faster than X[rows] on narrow arrays.
+    if hasattr(X, "to_pylist") and not is_frame(X):  # narwhals knows no plain array.
+        return X.take(rows)
+    if is_frame(X):
+        return nw.from_native(X)[rows].to_native()
+    return X[rows]
+
+
+def fingerprint(*values: object) -> str:
+    """Hash contents alone, so that an equal copy of the data gives the same result."""
+    return joblib.hash([_contents(value) for value in values], hash_name="sha1")
+
+
+def _contents(value: Table) -> object:
+    if is_frame(value) or isinstance(value, Mapping):
+        return [_contents(column) for _, column in named_columns(value)]
+    if sparse.issparse(value):
+        return [*map(_contents, (value.data, value.indices, value.indptr))]
+    if not hasattr(value, "__array__"):
+        return value
+    array = np.asarray(value, order="C")
+    if array.dtype.kind in "mM":  # pandas picks the unit, and not always the same.
+        array = array.astype(f"{array.dtype.kind}8[us]")
+    if array.dtype != object:  # As bytes, since pickled dtypes change with NumPy.
+        return (
+            array.dtype.str,
+            array.shape,
+            sha1(array.ravel().view("u1").data).digest(),
+        )
+    try:
+        codes, distinct = pd.factorize(array.ravel())
+    except TypeError:
+        return array.tolist()  # The cells hold lists or the like.
+    return _contents(codes), repr(distinct.tolist())
+
+
+def named_columns(frame: Table) -> list[tuple[Hashable, Table]]:
+    """List the columns of a pandas, polars or Arrow table."""
+    if isinstance(frame, pd.DataFrame | Mapping):
+        return list(frame.items())
+    columns = nw.from_native(frame, eager_only=True).iter_columns()
+    return [(column.name, column.to_native()) for column in columns]
+
+
+def thin(n_rows: int, most: int) -> np.ndarray:
+    """Pick at most so many rows, where more would only cost time.
+
+    They are drawn at random, since every other row may come from one source.
+    """
+    if n_rows <= most:
+        return np.arange(n_rows)
+    return np.sort(np.random.default_rng(0).choice(n_rows, most, replace=False))
+
+
+def places_by(keys: Iterable[Hashable]) -> dict[Any, list[int]]:
+    """List the positions at which each key stands."""
+    places = defaultdict(list)
+    for place, key in enumerate(keys):
+        places[key].append(place)
+    return places

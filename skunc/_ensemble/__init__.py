@@ -1,0 +1,1 @@
+"""Adapters, the committee of members, and the public estimators."""

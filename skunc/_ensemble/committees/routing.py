@@ -1,0 +1,104 @@
+"""Give each base the labels and the fit parameters that it needs."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from sklearn import get_config
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.frozen import FrozenEstimator
+from sklearn.utils.metadata_routing import get_routing_for_object, process_routing
+
+from skunc._data.labels import find_labels
+from skunc._data.training_set import TrainingSet
+from skunc._ensemble.adapters import adapter_of
+from skunc._ensemble.wrappers import innermost, is_search, nesting, step_prefix
+from skunc._types import Estimator, FitParameters
+
+from .responses import Probabilities, Response
+
+
+class Kind(NamedTuple):
+    """A base, with the rows as it takes them and the way to query it."""
+
+    base: Estimator
+    data: TrainingSet
+    response: Response
+
+
+def route_names(bases: Sequence[Estimator]) -> dict[str, Estimator]:
+    return {f"estimator{n or ''}": base for n, base in enumerate(bases)}
+
+
+def prepare(
+    owner: Estimator, bases: Sequence[Estimator], data: TrainingSet, response: Response
+) -> list[Kind]:
+    kinds = []
+    for name, base in route_names(bases).items():
+        own = _with_labels_for(base, data)
+        own = replace(own, parameters=_member_parameters(owner, name, base, own))
+        own_response = response if own.classes is None else Probabilities(own.classes)
+        kinds.append(Kind(base, own, own_response))
+    return kinds
+
+
+def _with_labels_for(base: Estimator, data: TrainingSet) -> TrainingSet:
+    adapter = adapter_of(base)
+    if data.classes is None or isinstance(base, FrozenEstimator):
+        return data
+    if (dtype := adapter.label_dtype(innermost(base))) is None:
+        return data
+    encode = partial(find_labels, classes=data.classes)
+    parameters = data.parameters | {
+        name: adapter.encode_parameter(name.rpartition("__")[2], value, encode)
+        for name, value in data.parameters.items()
+        if value is not None
+    }
+    return replace(
+        data, classes=np.arange(len(data.classes), dtype=dtype), parameters=parameters
+    )
+
+
+def _member_parameters(
+    owner: Estimator, name: str, template: Estimator, data: TrainingSet
+) -> FitParameters:
+    """Name the weights, groups and other parameters as the template's ``fit`` wants."""
+    parameters = dict(data.parameters)
+    if isinstance(template, FrozenEstimator):
+        if parameters:
+            raise TypeError(
+                "A FrozenEstimator is not refitted, so fit takes only sample_weight "
+                f"and groups; got {sorted(parameters)}."
+            )
+        return {}
+    weight_name = None if data.weights is None else _weight_parameter(template)
+    if get_config()["enable_metadata_routing"]:
+        own = {"sample_weight": data.weights, "groups": data.groups}
+        given = {key: value for key, value in own.items() if value is not None}
+        return dict(process_routing(owner, "fit", **parameters, **given)[name]["fit"])
+    if weight_name:
+        parameters[weight_name] = data.weights
+    prefix = ""
+    for model in nesting(template) if data.groups is not None else ():
+        if is_search(model) and get_routing_for_object(model.cv).consumes(
+            "split", ["groups"]
+        ):
+            parameters[prefix + "groups"] = data.groups
+        prefix += step_prefix(model)
+    return parameters
+
+
+def _weight_parameter(template: Estimator) -> str:
+    """Return the keyword that takes weights to the base with routing off."""
+    *wrappers, base = nesting(template)
+    prefix = "".join(map(step_prefix, wrappers))
+    if isinstance(base, TransformedTargetRegressor) and base.regressor is not None:
+        return prefix + _weight_parameter(base.regressor)
+    if adapter_of(base).takes_weights(base):
+        return prefix + "sample_weight"
+    raise ValueError(
+        f"sample_weight was given, but {type(base).__name__}.fit takes no weights. "
+        "Use a base that does, or leave sample_weight out."
+    )

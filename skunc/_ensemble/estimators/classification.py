@@ -1,0 +1,221 @@
+"""The prediction methods of the classifiers."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import ClassifierMixin
+from sklearn.frozen import FrozenEstimator
+
+from skunc._calibration.classification.calibration import ProbabilityCalibration
+from skunc._calibration.classification.sets import SetCalibration
+from skunc._calibration.evidence import Evidence
+from skunc._data import checks
+from skunc._data.labels import encode_labels, find_labels, read_class_order, read_labels
+from skunc._data.tables.batch import Batch
+from skunc._data.tables.rows import count_rows
+from skunc._data.training_set import TrainingSet, check_length
+from skunc._ensemble.committees.responses import Probabilities
+from skunc._maths.decomposition import (
+    ORDINAL_MEASURES,
+    Outputs,
+    Uncertainty,
+    apply_measure,
+)
+from skunc._models.networks.neural import NeuralClassifier
+from skunc._models.trees.models import TreesClassifier
+from skunc._types import Estimator, Table
+
+from .base import BaseUncertainty
+
+
+class UncertainClassifier(ClassifierMixin, BaseUncertainty):
+    _network, _trees = NeuralClassifier, TreesClassifier
+
+    def predict(self, X: Table) -> np.ndarray:
+        """Predict each row's most probable label, or a frozen model's own."""
+        if (own := self._own_prediction(X)) is not None:
+            return own.ravel()
+        (best,) = self._from_members(lambda p: [p.mean(axis=0).argmax(axis=1)], X)
+        return self.classes_[best]
+
+    def predict_proba(self, X: Table) -> np.ndarray:
+        """Predict mean probabilities, with a column for each of ``classes_``."""
+        return self._from_members(lambda p: [p.mean(axis=0)], X)[0]
+
+    def predict_members(self, X: Table) -> np.ndarray:
+        """Return calibrated probabilities, as ``(n_members, n_rows, n_classes)``."""
+        return self._from_members(lambda p: [p.swapaxes(0, 1)], X)[0].swapaxes(0, 1)
+
+    def predict_uncertainty(self, X: Table, measure: str = "entropy") -> Uncertainty:
+        """Return the uncertainty of each prediction, and its two parts.
+
+        Parameters
+        ----------
+        X : table with n_rows rows
+            In the form that ``fit`` saw.
+        measure : str, default="entropy"
+            One of those of :func:`decompose_probabilities`. The ordinal ones need
+            numeric labels or a stated class order.
+
+        Returns
+        -------
+        Uncertainty
+            ``(total, aleatoric, epistemic)``, each of shape ``(n_rows,)``.
+        """
+        checks.require_fitted(self)
+        columns = (
+            self._ordered_columns(measure)
+            if measure in ORDINAL_MEASURES
+            else slice(None)
+        )
+        return Uncertainty(
+            *self._from_members(lambda p: apply_measure(p[..., columns], measure), X)
+        )
+
+    def predict_set(
+        self, X: Table, coverage: float = 0.9, per_class: bool = False
+    ) -> np.ndarray:
+        """Return a set of labels for each row that should hold the true one.
+
+        Sets are never empty, and are contiguous if a class order was stated.
+
+        Parameters
+        ----------
+        X : table with n_rows rows
+            In the form that ``fit`` saw.
+        coverage : float, default=0.9
+            The share of rows to cover: approximately after ``fit``, and with the
+            split-conformal guarantee after ``conformalize``.
+        per_class : bool, default=False
+            Whether to cover that share of every class. Otherwise rare classes
+            may be covered far less often than common ones.
+
+        Returns
+        -------
+        ndarray of bool, of shape (n_rows, n_classes)
+            Columns are in the order of ``classes_``.
+        """
+        checks.require_fitted(self)
+        if (rule := self.set_calibration_) is None:
+            raise ValueError(
+                "With calibration=None, sets need held-out rows: call "
+                'conformalize(X, y) first, or fit with calibration="oob".'
+            )
+        thresholds = rule.thresholds(coverage, per_class, self.classes_)
+
+        def sets(rows: Batch, outputs: Outputs) -> list[np.ndarray]:
+            members, far, doubt = self._calibrated(rows, outputs)
+            doubt = far if rule.knows_drift else doubt
+            return [rule.sets(members.mean(axis=0), thresholds, doubt, coverage)]
+
+        return self._in_chunks(sets, X)[0]
+
+    def conformalize(self, X: Table, y: ArrayLike) -> Self:
+        """Take the sets' thresholds from new rows. Probabilities do not change.
+
+        Parameters
+        ----------
+        X : table with n_rows rows
+            Rows that ``fit`` has not seen, and that resemble those to come.
+        y : array-like of shape (n_rows,)
+            Their labels.
+        """
+        probabilities = self.predict_proba(X)
+        check_length(y, "y", len(probabilities))
+        labels = find_labels(read_labels(y), self.classes_)
+        self._accept_held_out(X, labels)
+        rule = SetCalibration.fit(
+            probabilities, self._stated_columns(), labels, np.ones(len(labels)), None
+        )
+        self.set_calibration_: SetCalibration | None = replace(rule, knows_drift=True)
+        return self
+
+    def update(self, X: Table, y: ArrayLike) -> Self:
+        """Move the sets' thresholds to follow new outcomes. Probabilities stay.
+
+        Coverage then tracks its target as the data drift. No member is refitted, and
+        ``fit`` or ``conformalize`` starts afresh. See :ref:`update`.
+
+        Parameters
+        ----------
+        X : table with n_rows rows
+            One row or many, newer than those of earlier calls. Without a time column
+            they must be in time order.
+        y : array-like of shape (n_rows,)
+            Their labels.
+        """
+        latest, rows = self._latest_outcomes(X, y)
+        labels = find_labels(read_labels(y), self.classes_)[rows]
+        rule: Any = self.set_calibration_
+        self.set_calibration_ = rule.updated(self.predict_proba(latest), labels)
+        return self
+
+    @property
+    def _n_calibration_rows(self) -> int:
+        return 0 if self.set_calibration_ is None else len(self.set_calibration_.scores)
+
+    def _held_out(self, X: Table, y: ArrayLike) -> np.ndarray:
+        check_length(y, "y", count_rows(checks.check_query(self, X)))
+        self._refuse_seen(X, codes := find_labels(read_labels(y), self.classes_))
+        return self.classes_[codes]
+
+    def _from_members(
+        self, function: Callable[[np.ndarray], Sequence[np.ndarray]], X: Table
+    ) -> list[np.ndarray]:
+        return self._in_chunks(lambda *chunk: function(self._calibrated(*chunk)[0]), X)
+
+    def _calibrated(self, batch: Batch, outputs: Outputs) -> Sequence[np.ndarray]:
+        """Return the members' probabilities, and the reference's two doubts."""
+        members, doubts = outputs.values, [np.zeros(outputs.values.shape[1])] * 2
+        if self.calibration_ is None:
+            return members, *doubts
+        if self.reference_ is not None:
+            doubts = [*self.reference_.doubts(batch)]
+        members = self.calibration_.apply(batch, members)
+        return self.calibration_.with_guesses(members, doubts[1]), *doubts
+
+    def _stated_columns(self) -> np.ndarray | None:
+        if self.class_order_ is None:
+            return None
+        return find_labels(self.class_order_, self.classes_)
+
+    def _ordered_columns(self, measure: str) -> np.ndarray | slice:
+        if (columns := self._stated_columns()) is not None:
+            return columns
+        if self.classes_.dtype.kind not in "biuf":
+            raise ValueError(
+                f"measure={measure!r} needs to know the order of the classes "
+                f"{self.classes_.tolist()}. Set class_order from lowest to highest, or "
+                "fit on an ordered pandas Categorical."
+            )
+        return slice(None)
+
+    def _read_target(
+        self, data: TrainingSet, base: Estimator
+    ) -> tuple[TrainingSet, Probabilities]:
+        if isinstance(base, FrozenEstimator):  # y may lack a class.
+            self.classes_ = np.asarray(base.classes_)
+            codes = find_labels(read_labels(data.y), self.classes_)
+        else:
+            self.classes_, codes = encode_labels(data.y)
+        self.class_order_ = read_class_order(self.class_order, data.y, self.classes_)
+        return replace(data, targets=codes, classes=self.classes_), Probabilities(
+            self.classes_
+        )
+
+    def _calibrate(self, evidence: Evidence) -> None:
+        self.calibration_: ProbabilityCalibration | None = None
+        self.set_calibration_ = None
+        pooled = evidence.pooled
+        if self.calibration is not None:
+            self.calibration_ = ProbabilityCalibration.unchecked(pooled.shape[1])
+            if len(pooled):
+                self.calibration_, pooled = ProbabilityCalibration.fit(evidence, pooled)
+            rows = evidence.targets, evidence.weights, evidence.groups
+            self.set_calibration_ = SetCalibration.fit(
+                pooled, self._stated_columns(), *rows
+            )
+        self.oob_decision_function_ = evidence.for_all_rows(pooled, users=True)

@@ -1,1 +1,0 @@
-"""Turn a table into the inputs of skunc's own models."""

@@ -1,0 +1,1 @@
+"""skunc's own models: networks and trees that read raw tables."""

@@ -1,0 +1,219 @@
+"""Turn a table into the inputs of skunc's own models."""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from skunc._data.tables.batch import Batch
+from skunc._data.tables.rows import thin
+from skunc._data.tables.schema import Schema
+from skunc._saved.parts import Saved
+
+Ramps = slice | np.ndarray  # Which of them are wanted.
+ALL_RAMPS, NO_RAMPS = slice(None), slice(0)
+
+_GAP = np.inf  # The code of a missing value, which no category has.
+# Of a category with many levels, only the common ones get a flag: in rows, and a share.
+_COMMON_LEVEL, _COMMON_SHARE = 10, 0.005
+_MOST_RAMPS = 1000
+_MOST_RAMP_CELLS = 250_000_000  # A gigabyte.
+_RAMPS_PER_NUMBER = 12, 32
+_ROWS_PER_RAMP = 15
+_SAMPLE_ROWS = 50_000  # Enough for any quantile that is used here.
+_FAR_OUTLIER = 5  # In ranges between the first and the last decile.
+_N_STAND_INS = 64
+_ROWS_PER_BLOCK = 512  # Keeps the work in cache.
+_DAYS_PER_CYCLE = (1, 7, 365.2425)
+
+
+class TableEncoder(Saved, saved_as="encoder"):
+    """Encodes in two steps: ``read`` to one number per cell, then ``expand``.
+
+    Expanded rows hold ramps, then the plain inputs, then a one, so a network that
+    has no use for the ramps takes the trailing columns. The plain inputs are
+    standardised numbers, flags for gaps and for levels, and room for the effects of
+    the ``coded`` columns' levels, which each network fills in. A ramp rises from 0 to
+    1 between two neighbouring quantiles of a number.
+
+    Parameters
+    ----------
+    schema : Schema
+        What the table's columns mean.
+    n_extra : int
+        How many more numbers come with each row.
+    n_effects : int
+        The inputs to leave for a category that has many levels, or some with no flag.
+    """
+
+    def __init__(self, schema: Schema, n_extra: int = 0, n_effects: int = 0) -> None:
+        self.schema, self.n_effects = schema, n_effects
+        kinds = schema.kinds + ["number"] * n_extra
+        numbers = [
+            (position, days)
+            for position, kind in enumerate(kinds)
+            if kind != "category"
+            for days in (0, *(_DAYS_PER_CYCLE if kind == "date" else ()))
+        ]
+        self._sources = np.array(
+            [position for position, _ in numbers]
+            + [*np.flatnonzero(schema.is_category)],
+            int,
+        )
+        self._cycles = np.array([days for _, days in numbers])
+        self.coded = np.empty(0, int)
+
+    def fit(self, cells: np.ndarray, ramp_budget: int, flag_budget: int) -> None:
+        """Learn from the training rows, as ``read`` gives them.
+
+        The budgets are about how many ramps, and at most how many levels' flags.
+        """
+        sample = np.sort(cells[thin(len(cells), _SAMPLE_ROWS)].T, axis=1)
+        present = [values[~np.isnan(values)] for values in sample]
+        self._fit_gaps(cells, present)
+        self._fit_numbers(present[: len(self._cycles)])
+        self._fit_ramps(present, len(cells), ramp_budget)
+        self._fit_flags(cells, flag_budget)
+
+    @property
+    def n_plain(self) -> int:
+        return len(self._numbers) + len(self._flag_source) + self.n_coded
+
+    @property
+    def n_coded(self) -> int:
+        return len(self.coded) * self.n_effects
+
+    @property
+    def coded_sizes(self) -> list[int]:
+        meanings: list[Any] = self.schema.meanings
+        return [meanings[position].size + 2 for position in self._sources[self.coded]]
+
+    def read(self, batch: Batch) -> np.ndarray:
+        return self.arrange(batch.cells(self.schema, strict=True))
+
+    def arrange(self, cells: np.ndarray) -> np.ndarray:
+        """Return numbers, then codes. A new level is a gap, unless it is coded."""
+        cells = cells[:, self._sources].astype(np.float64, copy=False)
+        if len(cyclic := np.flatnonzero(self._cycles)):
+            cells[:, cyclic] %= self._cycles[cyclic]
+        codes, kept = cells[:, len(self._cycles) :], cells[:, self.coded]
+        codes[codes < 0] = np.nan
+        cells[:, self.coded] = kept
+        return cells
+
+    def apart_from_coded(self, inputs: np.ndarray) -> np.ndarray:
+        """Return the expanded inputs that do not come from the coded columns."""
+        n_first = inputs.shape[1] - 1 - self.n_coded - len(self._flag_source)
+        flags = n_first + np.flatnonzero(~np.isin(self._flag_source, self.coded))
+        return inputs[:, np.concatenate([np.arange(n_first), flags])]
+
+    def unforeseen(self, cells: np.ndarray) -> np.ndarray:
+        """Mark the gaps in columns that had none during fit."""
+        return np.isnan(cells) & ~self._had_gaps
+
+    def with_stand_ins(self, cells: np.ndarray, seed: int) -> np.ndarray:
+        """Fill unforeseen gaps with values that depend on the seed.
+
+        Members then disagree as much as the unknown value matters.
+        """
+        stand_ins = self._stand_ins[seed % len(self._stand_ins)]
+        return np.where(self.unforeseen(cells), stand_ins, cells)
+
+    def expand(self, cells: np.ndarray, ramps: Ramps, dtype: type) -> np.ndarray:
+        n_ramps = len(self._ramp_source[ramps])
+        inputs: np.ndarray = np.ones((len(cells), n_ramps + self.n_plain + 1), dtype)
+        for start in range(0, len(cells), _ROWS_PER_BLOCK):
+            rows = slice(start, start + _ROWS_PER_BLOCK)
+            gaps = np.isnan(cells[rows])
+            filled = np.where(gaps, self._medians, cells[rows])
+            codes = np.where(gaps, _GAP, filled).take(self._flag_source, axis=1)
+            flags = codes == self._flag_code
+            blocks = [self._standardise(filled), flags - self._flag_share]
+            if n_ramps:
+                blocks.insert(0, self._ramps(filled, ramps) - self._ramp_mean[ramps])
+            np.concatenate(
+                blocks,
+                axis=1,
+                out=inputs[rows, : -1 - self.n_coded],
+                casting="same_kind",
+            )
+        return inputs
+
+    def _fit_gaps(self, cells: np.ndarray, present: list[np.ndarray]) -> None:
+        self._had_gaps = np.isnan(cells).any(axis=0)
+        shares = (np.arange(_N_STAND_INS) + 0.5) / _N_STAND_INS
+        quantiles = np.array([_quantiles(values, shares) for values in present]).T
+        self._medians = quantiles[_N_STAND_INS // 2].copy()
+        self._stand_ins = np.random.default_rng(0).permuted(quantiles, axis=0)
+
+    def _fit_numbers(self, present: list[np.ndarray]) -> None:
+        varies = [len(values) and values[0] < values[-1] for values in present]
+        self._numbers = np.flatnonzero(varies)
+        self._knee, self._mean, self._scale = np.zeros((3, len(self._numbers)))
+        for place, position in enumerate(self._numbers):
+            values = present[position] - self._medians[position]
+            low, high = _quantiles(values, np.array([0.1, 0.9]))
+            bulk = high - low or values.std()
+            # Far outliers would squeeze the other rows into a point, so bend them in.
+            if max(-values[0], values[-1]) > _FAR_OUTLIER * bulk:
+                self._knee[place] = bulk
+                values = np.arcsinh(values / bulk)
+            self._mean[place], self._scale[place] = values.mean(), values.std()
+
+    def _standardise(self, filled: np.ndarray) -> np.ndarray:
+        values = filled[:, self._numbers] - self._medians[self._numbers]
+        if (bent := self._knee > 0).any():
+            values[:, bent] = np.arcsinh(values[:, bent] / self._knee[bent])
+        return np.clip((values - self._mean) / self._scale, -1e6, 1e6)
+
+    def _fit_ramps(self, present: list[np.ndarray], n_rows: int, budget: int) -> None:
+        n_numbers = max(1, len(self._numbers))
+        n_bins = min(
+            np.clip(budget // n_numbers, *_RAMPS_PER_NUMBER),
+            min(_MOST_RAMPS, _MOST_RAMP_CELLS // n_rows) // n_numbers,
+            n_rows // _ROWS_PER_RAMP,
+        )
+        # Beside a table, extra numbers get none: theirs would only fit its noise again.
+        ramps, width = [], len(self.schema.names)
+        for position in self._numbers if budget and n_bins >= 3 else []:
+            values = present[position]
+            edges = np.unique(_quantiles(values, np.linspace(0, 1, n_bins + 1)))
+            if len(edges) > 2 and (not width or self._sources[position] < width):
+                ramps += [(position, *ends) for ends in pairwise(edges)]
+        source, self._ramp_start, stop = np.reshape(ramps, (-1, 3)).T
+        self._ramp_source = source.astype(int)
+        self._ramp_width = stop - self._ramp_start
+        self._ramp_mean = self._ramps(self._stand_ins, ALL_RAMPS).mean(axis=0)
+
+    def _ramps(self, filled: np.ndarray, ramps: Ramps) -> np.ndarray:
+        values = filled.take(self._ramp_source[ramps], axis=1)
+        values -= self._ramp_start[ramps]
+        values /= self._ramp_width[ramps]
+        return np.clip(values, 0, 1, out=values)
+
+    def _fit_flags(self, cells: np.ndarray, budget: int) -> None:
+        """List the one-hot inputs as a column, a code and its share of the rows."""
+        shares = np.isnan(cells).mean(axis=0)
+        flags: list = [(position, _GAP, share) for position, share in enumerate(shares)]
+        levels: list = []
+        coded = set()
+        for position in range(len(self._cycles), cells.shape[1]):
+            codes, least = cells[:, position], 1.0
+            counts = np.bincount(codes[~np.isnan(codes)].astype(int))
+            if self._sources[position] in self.schema.many_levels:
+                least = max(_COMMON_LEVEL, _COMMON_SHARE * len(codes))
+                coded.add(position)
+            common = np.flatnonzero(counts >= least)
+            levels += [(position, code, counts[code] / len(codes)) for code in common]
+        levels.sort(key=lambda flag: -flag[2])
+        coded |= {position for position, *_ in levels[budget:]}
+        varying = [flag for flag in flags + sorted(levels[:budget]) if 0 < flag[2] < 1]
+        source, self._flag_code, self._flag_share = np.reshape(varying, (-1, 3)).T
+        self._flag_source = source.astype(int)
+        self.coded = np.array(sorted(coded) if self.n_effects else [], int)
+
+
+def _quantiles(ordered: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    if len(ordered) == 0:
+        return np.zeros(len(shares))
+    return ordered[np.round(shares * (len(ordered) - 1)).astype(int)]

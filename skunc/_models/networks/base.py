@@ -1,0 +1,239 @@
+"""What the two built-in networks share, and how several are fitted at once."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from skunc._data import checks
+from skunc._data.bags import Bag
+from skunc._data.tables.batch import Batch
+from skunc._data.tables.rows import places_by
+from skunc._data.training_set import TrainingSet
+from skunc._maths.decomposition import Outputs
+from skunc._models.encoder import ALL_RAMPS, TableEncoder
+from skunc._models.engine.activations import ACTIVATIONS
+from skunc._models.engine.stack import Layers, Stack
+from skunc._models.table_model import TableModel, fit_effects, start_group
+from skunc._parallel.workers import Workers
+from skunc._types import Seed, Table
+
+from .selection import Trained, train_with_best_recipe, train_with_recipe
+from .training import Recipe, Run, Task
+
+_MOST_EPOCHS = 1_000_000
+_OWN_ROWS_PER_BLOCK = 256
+_PRUNED = 0.002  # The lasso leaves weights this small, since the last steps move them.
+# Larger batches cost less a row, but small tables need the noise of small ones.
+_BATCH_STEP, _ROWS_PER_BATCH_STEP, _MOST_BATCH = 32, 300, 128
+_LARGE_TABLE = 5000
+_LARGE_BATCHES = {
+    _LARGE_TABLE: 256,
+    100_000: 512,
+}  # By the rows that a table must exceed.
+# Steps grow with the rows: fast until a small table is fitted, then with the root, to a
+# cap.
+_SMALL_TABLE_ROWS, _SMALL_TABLE_STEPS = (0, 100), (400, 900)
+_STEPS_PER_ROOT, _MOST_STEPS = 20, 6000
+
+
+class BaseNetwork(TableModel):
+    """Subclasses say what the targets are."""
+
+    _recipes: ClassVar[tuple[Recipe, ...]]
+    layers_: Layers
+
+    def __init__(
+        self,
+        hidden_layer_sizes: Sequence[int] | int = (48, 48),
+        *,
+        activation: str = "squareswish",
+        learning_rate: float = 0.015,
+        max_iter: int | str = "auto",
+        batch_size: int | str = "auto",
+        recipe: str = "auto",
+        early_stopping: bool = True,
+        validation_fraction: float = 0.2,
+        warm_start: bool = False,
+        random_state: Seed = None,
+    ) -> None:
+        checks.store_parameters(locals())
+
+    @staticmethod
+    def _fit_group(
+        models: Sequence[Any],
+        data: TrainingSet,
+        bags: Sequence[Bag],
+        workers: Workers,
+        dropout: float = 0.0,
+    ) -> None:
+        first = models[0]
+        cells = start_group(
+            models, data, first.warm_start and hasattr(first, "layers_")
+        )
+        task = first._plan(first.encoder_.expand(cells, ALL_RAMPS, np.float32), data)
+        runs = [n._run(task, data, bag) for n, bag in zip(models, bags, strict=True)]
+        effects = fit_effects(
+            models, [run.bag for run in runs], data, cells, task.inputs
+        )
+        runs = [
+            run._replace(effects=own) for run, own in zip(runs, effects, strict=True)
+        ]
+        trained = _train(models, task, runs, workers, dropout)
+        for network, result in zip(models, trained, strict=True):
+            network._adopt(result)
+
+    @staticmethod
+    def _predict_group(models: Sequence[Any], batch: Batch) -> Outputs:
+        return predict_networks(models, batch)
+
+    def _check_parameters(self) -> None:
+        checks.require(
+            self,
+            hidden_layer_sizes=checks.LAYER_SIZES,
+            activation=checks.one_of(*ACTIVATIONS),
+            learning_rate=checks.number(lambda rate: 0 < rate < np.inf, "positive"),
+            max_iter=checks.count(1, _MOST_EPOCHS) | checks.one_of("auto"),
+            batch_size=checks.COUNT | checks.one_of("auto"),
+            recipe=checks.one_of("auto", *(recipe.name for recipe in self._recipes)),
+            early_stopping=checks.FLAG,
+            validation_fraction=checks.SHARE,
+            warm_start=checks.FLAG,
+        )
+
+    def _read_outputs(
+        self, networks: Sequence[Any], outputs: np.ndarray, inputs: np.ndarray
+    ) -> Outputs:
+        """Turn the engine's ``(member, output, row)`` into predictions."""
+        raise NotImplementedError
+
+    def _plan(self, inputs: np.ndarray, data: TrainingSet) -> Task:
+        n_rows, batch_size, n_epochs = len(data), self.batch_size, self.max_iter
+        if isinstance(batch_size, str):
+            usual = min(_MOST_BATCH, _BATCH_STEP * (1 + n_rows // _ROWS_PER_BATCH_STEP))
+            batch_size = max(
+                [usual, *(b for n, b in _LARGE_BATCHES.items() if n_rows > n)]
+            )
+        steps_per_epoch = -(-n_rows // batch_size)
+        if isinstance(n_epochs, str):
+            least = round(np.interp(n_rows, _SMALL_TABLE_ROWS, _SMALL_TABLE_STEPS))
+            steps = min(
+                max(
+                    least,
+                    _STEPS_PER_ROOT * math.isqrt(n_rows) * (n_rows > _LARGE_TABLE),
+                ),
+                _MOST_STEPS,
+            )
+            n_epochs = -(-steps // steps_per_epoch)
+        return Task(
+            inputs=inputs,
+            n_plain=self.encoder_.n_plain,
+            targets=self.objective_.encode(data.y).astype(np.float32),
+            weights=data.weights_or_ones.astype(np.float32),
+            objective=self.objective_,
+            hidden=tuple(np.atleast_1d(self.hidden_layer_sizes).tolist()),
+            activation=self.activation,
+            learning_rate=self.learning_rate,
+            batch_size=min(batch_size, n_rows),
+            steps_per_epoch=steps_per_epoch,
+            n_epochs=n_epochs,
+            may_stop=self.max_iter == "auto",
+        )
+
+    def _start(self, X: Table, encoder: TableEncoder, objective: object) -> None:
+        super()._start(X, encoder, objective)
+        self.loss_curve_: list[float] = []
+
+    def _run(self, task: Task, data: TrainingSet, bag: Bag) -> Run:
+        """Hold rows out if the bag leaves none, and go on from any earlier training."""
+        if self.early_stopping:
+            bag = self._with_held_out(bag, data, self.validation_fraction)
+        if not self.loss_curve_:
+            return Run(self.seed_, bag)
+        if [len(layer) for layer in self.layers_[:-1]] != list(task.hidden):
+            raise ValueError(
+                f"warm_start cannot change hidden_layer_sizes to {task.hidden}. Set "
+                "warm_start=False to start afresh."
+            )
+        return Run(self.seed_ + len(self.loss_curve_), bag, self.layers_)
+
+    def _adopt(self, trained: Trained) -> None:
+        self.recipe_: str = trained.history.recipe.name
+        self.layers_ = trained.layers
+        ramps = self.layers_[0][:, : -1 - self.encoder_.n_plain]
+        sizes = np.sqrt(np.mean(ramps**2, axis=0))
+        ramps[:, sizes < _PRUNED] = 0
+        self.live_ramps_ = np.flatnonzero(sizes >= _PRUNED)
+        self.loss_curve_ = [*self.loss_curve_, *trained.history.loss_curve]
+        self.n_iter_ = len(trained.history.loss_curve)
+
+    def _layers_for(self, ramps: np.ndarray) -> Layers:
+        """Leave out the weights of all other ramps, which are zero."""
+        (first, *rest), n_plain = self.layers_, self.encoder_.n_plain
+        if first.shape[1] - n_plain - 1 in (0, len(ramps)):
+            return self.layers_
+        return [np.hstack([first[:, ramps], first[:, -1 - n_plain :]]), *rest]
+
+
+def _train(
+    networks: Sequence[BaseNetwork],
+    task: Task,
+    runs: list[Run],
+    workers: Workers,
+    dropout: float,
+) -> list[Trained]:
+    first, resuming = networks[0], runs[0].layers is not None
+    recipes = {
+        recipe.name: recipe._replace(dropout=dropout or recipe.dropout)
+        for recipe in first._recipes
+    }
+    if first.early_stopping and not resuming:
+        allowed = [r for name, r in recipes.items() if first.recipe in ("auto", name)]
+        return train_with_best_recipe(task, allowed, runs, workers)
+    chosen = "smooth" if first.recipe == "auto" else first.recipe
+    names = [network.recipe_ if resuming else chosen for network in networks]
+    trained: dict[int, Trained] = {}
+    for name, places in places_by(names).items():
+        group, stops = [runs[place] for place in places], first.early_stopping
+        results = train_with_recipe(task, recipes[name], group, workers, stops)
+        trained.update(zip(places, results, strict=True))
+    return [trained[place] for place in range(len(networks))]
+
+
+def predict_networks(
+    networks: Sequence[BaseNetwork], batch: Batch, masks: Layers | None = None
+) -> Outputs:
+    """Predict with networks that were fitted on one table, encoding it once.
+
+    The work is in float64, where a row's rounding does not depend on its batch.
+    """
+    encoder = networks[0].encoder_
+    cells = encoder.read(batch)
+    ramps = np.unique(np.concatenate([network.live_ramps_ for network in networks]))
+    inputs = encoder.expand(cells, ramps, np.float64)
+    own_rows = np.flatnonzero(
+        encoder.unforeseen(cells).any(axis=1) | bool(encoder.n_coded)
+    )
+    outputs: list[Any] = [None] * len(networks)
+    shapes = [(n.activation, *(layer.shape for layer in n.layers_)) for n in networks]
+    for (activation, *_), places in places_by(shapes).items():
+        stack = Stack(
+            [networks[p]._layers_for(ramps) for p in places], activation, np.float64
+        )
+        width = stack.weights[0].shape[2]
+        if encoder.n_coded:
+            n_members = len(masks[0] if masks else places)
+            results = np.empty(
+                (n_members, networks[0].objective_.n_outputs, len(inputs))
+            )
+        else:
+            results = stack.predict(inputs[:, -width:], masks)
+        for start in range(0, len(own_rows), _OWN_ROWS_PER_BLOCK):
+            rows = own_rows[start : start + _OWN_ROWS_PER_BLOCK]
+            block = cells[rows], inputs[rows], ramps
+            own = np.stack([networks[p]._own_inputs(*block) for p in places])
+            results[..., rows] = stack.predict(own[..., -width:], masks)
+        for place, result in zip(places, np.split(results, len(places)), strict=True):
+            outputs[place] = result
+    return networks[0]._read_outputs(networks, np.concatenate(outputs), inputs)

@@ -1,0 +1,205 @@
+"""What skunc's own models share: they read raw tables, and work in groups."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import Tags
+
+from skunc._data import checks
+from skunc._data.bags import Bag, BagPlan
+from skunc._data.tables.batch import Batch
+from skunc._data.tables.levels import Identifiers
+from skunc._data.training_set import TrainingSet
+from skunc._maths.decomposition import Outputs
+from skunc._parallel.chunks import map_chunks
+from skunc._parallel.threads import limit_threads
+from skunc._parallel.workers import Workers
+from skunc._saved.parts import Saved
+from skunc._types import Table
+
+from .encoder import Ramps, TableEncoder
+from .level_inputs import LevelTask, columns_of, condensed, look_up
+
+_FLAG_BUDGET = 1000
+
+
+class TableModel(Saved, BaseEstimator):
+    """Models of a group differ only in their seeds and bags.
+
+    They share an encoder, which learns from ``X`` alone. What the levels of a category
+    do to ``y``, each learns from its own bag.
+    """
+
+    __metadata_request__fit: ClassVar = {"sample_weight": True}
+    __metadata_request__score: ClassVar = {"sample_weight": True}
+
+    _objective: ClassVar[Any]
+    _ramp_budget: ClassVar[int] = 0
+    encoder_: TableEncoder
+    objective_: Any
+    effects_: list[np.ndarray]
+
+    def fit(self, X: Table, y: ArrayLike, **fit_params: Any) -> Self:
+        """Train the model.
+
+        Parameters
+        ----------
+        X : table of shape (n_rows, n_features)
+            Numbers, strings, categories, booleans and dates, with gaps or without.
+        y : array-like of shape (n_rows,)
+            The targets. A regressor also takes ``(n_rows, n_targets)``.
+        **fit_params : dict
+            ``sample_weight``: each row's importance.
+        """
+        data = TrainingSet.read(X, y, fit_params)
+        with checks.all_or_nothing(self):
+            data = checks.without_row_labels(self, data)
+            self._fit_group([self], data, [Bag.of(np.ones(len(data)))], Workers())
+        return self
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        tags.input_tags.string = True
+        tags.target_tags.multi_output = isinstance(self, RegressorMixin)
+        return tags
+
+    @staticmethod
+    def _fit_group(
+        models: Sequence[Any], data: TrainingSet, bags: Sequence[Bag], workers: Workers
+    ) -> None:
+        raise NotImplementedError
+
+    @staticmethod
+    def _predict_group(models: Sequence[Any], batch: Batch) -> Outputs:
+        raise NotImplementedError
+
+    def _check_parameters(self) -> None:
+        raise NotImplementedError
+
+    def _join(self, fitted: Self) -> None:
+        """Get ready to be fitted as one more of a fitted model's group."""
+        self._joined = fitted
+
+    def _start(self, X: Table, encoder: TableEncoder, objective: object) -> None:
+        checks.record_columns(self, X)
+        self.encoder_, self.objective_, self.effects_ = encoder, objective, []
+        self.seed_ = checks.draw_seed(self.random_state)
+        self.__dict__.pop("_joined", None)
+
+    def _with_held_out(self, bag: Bag, data: TrainingSet, share: float) -> Bag:
+        """Hold a share of the rows out, if the bag leaves none."""
+        if len(bag.left_out):
+            return bag
+        targets = self.objective_.encode(data.y)
+        labels = targets.argmax(axis=1) if targets.dtype == bool else None
+        plan = BagPlan.of(len(data), data.groups, 1 - share, False, self.seed_)
+        return plan.draw(0, data.groups, labels)
+
+    def _own_inputs(
+        self, cells: np.ndarray, inputs: np.ndarray, ramps: Ramps
+    ) -> np.ndarray:
+        """Guess at gaps unlike any in training, and add the levels' effects."""
+        encoder = self.encoder_
+        if len(rows := np.flatnonzero(encoder.unforeseen(cells).any(axis=1))):
+            cells, inputs = cells.copy(), inputs.copy()
+            cells[rows] = encoder.with_stand_ins(cells[rows], self.seed_)
+            inputs[rows] = encoder.expand(cells[rows], ramps, np.float64)
+        if not self.effects_:
+            return inputs
+        effects = look_up(self.effects_, columns_of(cells[:, encoder.coded]))
+        return np.hstack([inputs[:, : -1 - encoder.n_coded], effects, inputs[:, -1:]])
+
+    def _predict_alone(self, X: Table) -> list[np.ndarray]:
+        def predict(rows: Batch) -> list[np.ndarray]:
+            return [p[0] for p in self._predict_group([self], rows) if p is not None]
+
+        return map_chunks(predict, Batch(checks.check_query(self, X)))
+
+
+class TableClassifier(ClassifierMixin):
+    """The methods of a ``TableModel`` whose outputs are probabilities."""
+
+    def predict_proba(self, X: Table) -> np.ndarray:
+        """Predict probabilities, with a column for each of ``classes_``."""
+        return self._predict_alone(X)[0]
+
+    def predict(self, X: Table) -> np.ndarray:
+        """Predict each row's most probable label."""
+        best = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[best]
+
+    @property
+    def classes_(self) -> np.ndarray:
+        return self.objective_.classes
+
+
+def start_group(
+    models: Sequence[TableModel], data: TrainingSet, resuming: bool = False
+) -> np.ndarray:
+    """Check and start the models, unless they train on, and return the rows' cells."""
+    first = models[0]
+    if unknown := sorted(set(data.parameters) - {"sample_weight"}):
+        raise TypeError(
+            f"{type(first).__name__}.fit takes only sample_weight; got {unknown}."
+        )
+    first._check_parameters()
+    if resuming:
+        checks.check_query(first, data.X)
+        return first.encoder_.read(data.batch)
+    checks.record_columns(first, data.X)
+    objective = first._objective.fit(data)
+    if hasattr(first, "_joined"):
+        encoder = first._joined.encoder_
+        cells = encoder.read(data.batch)
+    else:
+        n_effects = condensed(objective.encode(data.y)).shape[1]
+        encoder = TableEncoder(data.batch.schema, n_effects=n_effects)
+        encoder.fit(cells := encoder.read(data.batch), first._ramp_budget, _FLAG_BUDGET)
+        _warn_of_identifiers(encoder)
+    for model in models:
+        model._start(data.X, encoder, objective)
+    return cells
+
+
+def _warn_of_identifiers(encoder: TableEncoder) -> None:
+    for name, meaning in zip(
+        encoder.schema.names, encoder.schema.meanings, strict=True
+    ):
+        if isinstance(meaning, Identifiers):
+            warnings.warn(
+                f"Column {name!r} has a different text in most rows, so it is ignored "
+                "as an identifier. If it holds numbers or dates, convert it; if "
+                "sentences, add a vectoriser.",
+                stacklevel=2,
+            )
+
+
+def fit_effects(
+    models: Sequence[TableModel],
+    bags: Sequence[Bag],
+    data: TrainingSet,
+    cells: np.ndarray,
+    inputs: np.ndarray,
+) -> list[np.ndarray | None]:
+    """Learn the levels' effects. Return each model's own last inputs for every row."""
+    encoder = models[0].encoder_
+    if not len(encoder.coded):
+        return [None] * len(models)
+    levels = LevelTask(
+        columns_of(cells[:, encoder.coded]),
+        encoder.coded_sizes,
+        encoder.apart_from_coded(inputs),
+        condensed(models[0].objective_.encode(data.y)),
+        np.arange(len(data)) if data.groups is None else data.groups,
+    )
+    each: list[np.ndarray | None] = []
+    with limit_threads(1):  # Rounding must not depend on the number of threads.
+        for model, bag in zip(models, bags, strict=True):
+            model.effects_, effects = levels.fit(bag.seen, model.seed_)
+            each.append(effects)
+    return each

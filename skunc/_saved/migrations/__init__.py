@@ -1,0 +1,1 @@
+"""Load models that were saved in an older format."""
