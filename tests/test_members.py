@@ -1,8 +1,6 @@
 """Seeds, weights, groups, warm starts and failures."""
 
-import contextlib
 import pickle
-import signal
 
 import numpy as np
 import pytest
@@ -234,35 +232,37 @@ class Faulty(Ridge):
     def fit(self, X, y):
         if self.fault == "raises":
             raise ZeroDivisionError("the cause")
-        if self.fault == "swallows Ctrl-C":
-            with contextlib.suppress(KeyboardInterrupt):
-                signal.raise_signal(signal.SIGINT)
         return super().fit(X, y)
 
     def predict(self, X):
         return super().predict(X) * (np.nan if self.fault == "predicts NaN" else 1)
 
 
-@pytest.fixture
-def keyboard():
-    """Ctrl-C as in a terminal, even where the tests run in the background."""
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield
-    assert signal.signal(signal.SIGINT, previous) is signal.default_int_handler
-
-
-@pytest.mark.usefixtures("keyboard")
 @pytest.mark.parametrize(
     ("fault", "error", "message"),
     [
         ("raises", ZeroDivisionError, r"Member 0 \(Faulty\) failed to fit: the cause"),
         ("predicts NaN", ValueError, r"Member 0 \(Faulty\) failed to predict.*NaN"),
-        ("swallows Ctrl-C", KeyboardInterrupt, None),
     ],
 )
 def test_a_failure_leaves_nothing_half_fitted(fault, error, message, linear):
     model = ensemble(Faulty(fault))
     with pytest.raises(error, match=message):
+        model.fit(*linear)
+    with pytest.raises(NotFittedError):
+        model.predict(linear[0])
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_ctrl_c_gets_past_an_mlp_that_swallows_it(linear, monkeypatch):
+    def press_ctrl_c(*line):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("builtins.print", press_ctrl_c)
+    base = MLPRegressor(verbose=True)
+    assert clone(base).fit(*linear).n_iter_ == 1
+    model = ensemble(base)
+    with pytest.raises(KeyboardInterrupt):
         model.fit(*linear)
     with pytest.raises(NotFittedError):
         model.predict(linear[0])

@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import re
+import signal
 import threading
 import tracemalloc
 import warnings
@@ -67,17 +68,17 @@ def test_results_do_not_depend_on_the_workers(name, linear):
 @pytest.mark.parametrize(
     "base", [MLPRegressor(max_iter=1), Lasso(1e-6, max_iter=1)], ids=["mlp", "lasso"]
 )
-def test_a_warning_from_every_member_is_shown_once(base, n_jobs, linear):
+def test_a_members_warning_reaches_the_user(base, n_jobs, linear):
     with warnings.catch_warnings(record=True, action="always") as caught:
         EnsembleRegressor(base, n_jobs=n_jobs, random_state=0).fit(*linear)
-    assert [warning.category for warning in caught] == [ConvergenceWarning]
+    assert {warning.category for warning in caught} == {ConvergenceWarning}
 
 
 @pytest.mark.parametrize("names", [["a", "b", "c"], ["x1", "x2", "0.5", "1.5"]])
 def test_each_column_that_earns_a_warning_is_named(names, linear):
     X = pd.DataFrame({name: [f"id{i}" for i in range(300)] for name in names})
     with warnings.catch_warnings(record=True, action="always") as caught:
-        clone(MODELS["network"]).fit(X.assign(x=linear[0][:, 0]), linear[1])
+        EnsembleRegressor(n_estimators=2).fit(X.assign(x=linear[0][:, 0]), linear[1])
     assert [str(warning.message).split("'")[1] for warning in caught] == names
 
 
@@ -87,16 +88,15 @@ def process_state():
 
 
 class Waiting(Ridge):
-    """Says that it has arrived, then waits inside a block that hides warnings."""
+    """Says that it has arrived, and then waits."""
 
     def __init__(self, arrive=None, wait=None):
         super().__init__()
         self.arrive, self.wait = arrive, wait
 
     def fit(self, X, y):
-        with warnings.catch_warnings(action="ignore"):
-            self.arrive()
-            assert self.wait()
+        self.arrive()
+        assert self.wait()
         return super().fit(X, y)
 
 
@@ -121,6 +121,17 @@ def test_overlapping_fits_leave_the_process_as_it_was(linear):
         assert process_state() == before
         warnings.warn("later", stacklevel=1)
     assert [str(warning.message) for warning in caught] == ["later"]
+
+
+class Spy(Ridge):
+    def fit(self, X, y):
+        self.hooks_ = process_state()[0], signal.getsignal(signal.SIGINT)
+        return super().fit(X, y)
+
+
+def test_no_hook_of_the_process_is_replaced_during_a_fit(linear):
+    member = EnsembleRegressor(Spy(), n_estimators=2).fit(*linear).estimators_[0]
+    assert member.hooks_ == (process_state()[0], signal.getsignal(signal.SIGINT))
 
 
 def test_cross_validation_in_threads_keeps_warnings_and_blas(linear):

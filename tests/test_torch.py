@@ -271,3 +271,19 @@ def test_a_criterions_class_weights_are_kept(rare_class):
     )
     model = EnsembleClassifier(net, n_estimators=3, random_state=0).fit(X, y)
     assert model.predict(X[y]).mean() > 0.5
+
+
+class Impatient(skorch.callbacks.Callback):
+    def on_batch_end(self, net, **details):
+        if len(net.history) == 2:
+            raise KeyboardInterrupt
+
+
+def test_ctrl_c_gets_past_a_net_but_its_early_stopping_is_no_interrupt(linear):
+    X, y = linear[0].astype("f4"), linear[1].astype("f4")[:, None]
+    net = skorch.NeuralNetRegressor(nn.Linear(3, 1), max_epochs=9, verbose=0)
+    stop = skorch.callbacks.EarlyStopping(patience=1, threshold=0.99)
+    model = EnsembleRegressor(net.set_params(callbacks=[stop]), n_estimators=2)
+    assert len(model.fit(X, y).estimators_[0].history) == 2
+    with pytest.raises(KeyboardInterrupt):
+        model.set_params(estimator__callbacks=[Impatient()]).fit(X, y)

@@ -1,5 +1,7 @@
 """A member on its way to be fitted, and its name in errors."""
 
+import threading
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -16,6 +18,22 @@ class Member(NamedTuple):
     bag: Bag
     is_fitted: bool = False
     dropout: Dropout = NO_DROPOUT
+
+
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """Get Ctrl-C past scikit-learn's MLPs, which would warn and return half trained."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", "Training interrupted by user")
+        try:
+            yield
+        except UserWarning as warning:
+            if isinstance(warning.__context__, KeyboardInterrupt):
+                raise warning.__context__ from None
+            raise
 
 
 @contextmanager

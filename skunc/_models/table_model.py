@@ -1,6 +1,5 @@
 """What skunc's own models share: they read raw tables, and work in groups."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
@@ -12,7 +11,6 @@ from sklearn.utils import Tags
 from skunc._data import checks
 from skunc._data.bags import Bag, BagPlan
 from skunc._data.tables.batch import Batch
-from skunc._data.tables.levels import Identifiers
 from skunc._data.training_set import TrainingSet
 from skunc._maths.decomposition import Outputs
 from skunc._parallel.chunks import map_chunks
@@ -158,25 +156,11 @@ def start_group(
         cells = encoder.read(data.batch)
     else:
         n_effects = condensed(objective.encode(data.y)).shape[1]
-        encoder = TableEncoder(data.batch.schema, n_effects=n_effects)
+        encoder = TableEncoder(data.batch.schema_for_models, n_effects=n_effects)
         encoder.fit(cells := encoder.read(data.batch), first._ramp_budget, _FLAG_BUDGET)
-        _warn_of_identifiers(encoder)
     for model in models:
         model._start(data.X, encoder, objective)
     return cells
-
-
-def _warn_of_identifiers(encoder: TableEncoder) -> None:
-    for name, meaning in zip(
-        encoder.schema.names, encoder.schema.meanings, strict=True
-    ):
-        if isinstance(meaning, Identifiers):
-            warnings.warn(
-                f"Column {name!r} has a different text in most rows, so it is ignored "
-                "as an identifier. If it holds numbers or dates, convert it; if "
-                "sentences, add a vectoriser.",
-                stacklevel=2,
-            )
 
 
 def fit_effects(

@@ -1,64 +1,21 @@
-"""Borrow what the whole process shares: warnings, thread pools and Ctrl-C.
+"""Limit the threads of BLAS and OpenMP, some of which the whole process shares.
 
 Fits may overlap in threads. Saving and restoring would then leave one fit's setting
 behind, so the first to arrive saves, and the last to leave restores.
 """
 
-import signal
 import sys
 import threading
-import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from itertools import filterfalse
 
 from threadpoolctl import LibController, ThreadpoolController
 
-Screen = Callable[[warnings.WarningMessage], bool | None]
-
 _LOCK = threading.RLock()
-_screens: list[tuple[int, Screen]] = []
 _limits: list[int] = []
 _usual_threads: dict[str, int] = {}
-
-
-class _WarningHook:
-    """Stands in for ``_showwarnmsg``, which Python invites callers to replace.
-
-    ``showwarning`` will not do: ``catch_warnings`` in another thread puts it back.
-    """
-
-    def __init__(self) -> None:
-        self.show, self.filters = vars(warnings)["_showwarnmsg"], list(warnings.filters)
-        self.was_shared = False
-
-    def __call__(self, warning: warnings.WarningMessage) -> None:
-        own = [screen for thread, screen in _screens if thread == threading.get_ident()]
-        if all(screen(warning) for screen in reversed(own)):
-            self.show(warning)
-
-
-@contextmanager
-def screen_warnings(screen: Screen) -> Iterator[None]:
-    """Show only those of this thread's warnings that the screen lets through."""
-    entry, state = (threading.get_ident(), screen), vars(warnings)
-    with _LOCK:
-        if not _screens:
-            state["_showwarnmsg"] = _WarningHook()
-        hook = state["_showwarnmsg"]
-        hook.was_shared = bool(_screens)
-        _screens.append(entry)
-    try:
-        yield
-    finally:
-        with _LOCK:
-            _screens.remove(entry)
-            if not _screens:
-                state["_showwarnmsg"] = hook.show
-                # Members use catch_warnings, which mixes up filters across threads.
-                if hook.was_shared:
-                    state["filters"] = hook.filters
 
 
 @lru_cache(maxsize=1)
@@ -107,29 +64,3 @@ def limit_threads(limit: int, openmp: bool = False) -> Iterator[None]:
         with _LOCK:
             _limits.remove(limit)
             _apply_shared_limits(_thread_pools(len(sys.modules)))
-
-
-class _Interrupted(BaseException):
-    pass
-
-
-def _interrupt(*signal_and_frame: object) -> None:
-    raise _Interrupted
-
-
-@contextmanager
-def uncaught_interrupts() -> Iterator[None]:
-    """Get Ctrl-C past MLPs and skorch nets, which would return half trained."""
-    if (
-        threading.current_thread() is not threading.main_thread()
-        or signal.getsignal(signal.SIGINT) is not signal.default_int_handler
-    ):
-        yield
-        return
-    signal.signal(signal.SIGINT, _interrupt)
-    try:
-        yield
-    except _Interrupted:
-        raise KeyboardInterrupt from None
-    finally:
-        signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -1,25 +1,21 @@
 """Spread tasks over joblib's workers, and bring their warnings back."""
 
-import re
+import os
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future
 from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import Any
 
-from joblib import cpu_count, effective_n_jobs
-from joblib.parallel import ParallelBackendBase, get_active_backend
+from joblib import Parallel, cpu_count, delayed, effective_n_jobs
+from joblib.parallel import get_active_backend
+from sklearn import config_context, get_config
 from sklearn.utils import gen_even_slices
-from sklearn.utils.parallel import Parallel, delayed
 from tqdm import tqdm
 
-from .threads import limit_threads, screen_warnings, uncaught_interrupts
+from .threads import limit_threads
 
 Advance = Callable[[float], object]
-
-# Figures such as a duality gap differ from member to member. Quoted names do not.
-_FIGURE = re.compile(r"(?<![\w'\"])\d+(\.\d+|e[-+]\d+)+")
 
 
 class Workers:
@@ -57,14 +53,11 @@ class Workers:
         if self._n_workers == 1:
             with limit_threads(threads) if threads else nullcontext():
                 return [done for group in groups for done in task(group, self._advance)]
-        results, (backend, _) = [], get_active_backend()
-        streams = "generator" if backend.supports_return_generator else "list"
-        parallel = Parallel(self.n_jobs, return_as=streams, prefer=prefer)
-        quiet_task = partial(task, advance=Workers()._advance)
-        with _lost_tasks_reported(backend):
-            for done in _map(parallel, quiet_task, groups, threads or 1):
-                results += done
-                self._advance(len(done))
+        results, quiet_task = [], partial(task, advance=Workers()._advance)
+        dispatch = partial(_dispatch, self.n_jobs, prefer)
+        for done in _map(dispatch, quiet_task, groups, threads or 1):
+            results += done
+            self._advance(len(done))
         return results
 
     def _advance(self, members: float) -> None:
@@ -82,57 +75,48 @@ def map_in_threads(function: Callable, items: Sequence, n_jobs: int | None) -> I
 
 
 @contextmanager
-def training_session(n_jobs: int | None, verbose: int) -> Iterator[Workers]:
-    """Provide workers whose warnings come once, and whom Ctrl-C really stops."""
-    shown: dict[tuple, warnings.WarningMessage] = {}
-
-    def is_new(warning: warnings.WarningMessage) -> bool:
-        text = _FIGURE.sub("", str(warning.message))
-        return shown.setdefault((warning.category, text), warning) is warning
-
+def start_workers(n_jobs: int | None, verbose: int) -> Iterator[Workers]:
     layout = "{l_bar}{bar}| {n:.1f}/{total_fmt} members [{elapsed}<{remaining}]"
     bar = tqdm(total=0, desc="Fitting", bar_format=layout) if verbose else nullcontext()
-    with screen_warnings(is_new), uncaught_interrupts(), bar as progress:
+    with bar as progress:
         yield Workers(n_jobs, progress)
 
 
+def _dispatch(n_jobs: int | None, prefer: str | None, calls: list) -> Iterator:
+    backend, _ = get_active_backend()
+    if type(backend).__name__ != "DaskDistributedBackend":
+        stream = "generator" if backend.supports_return_generator else "list"
+        yield from Parallel(n_jobs, return_as=stream, prefer=prefer)(calls)
+        return
+    # joblib would wait forever for a task that keeps killing dask's workers.
+    futures = [backend.client.submit(call, pure=False) for call, _, _ in calls]
+    with backend.retrieval_context():
+        yield from (future.result() for future in futures)
+
+
 def _map(
-    parallel: Parallel, function: Callable, items: Sequence, threads: int
+    dispatch: Callable, function: Callable, items: Sequence, threads: int
 ) -> Iterator:
-    # Held here too, so that they outlast those of all the threads.
-    with screen_warnings(lambda warning: True), limit_threads(threads):
-        for result, caught in parallel(
-            delayed(_in_worker)(function, item, threads) for item in items
-        ):
+    run = partial(_in_worker, function, threads, get_config(), os.getpid())
+    calls = [delayed(partial(run, item))() for item in items]
+    with limit_threads(threads):  # Held here too, to outlast all the threads' limits.
+        for result, caught in dispatch(calls):
             for warning in caught:
                 warnings.warn_explicit(*warning)
             yield result
 
 
-def _in_worker(function: Callable, item: object, threads: int) -> tuple[Any, list]:
-    caught: list[warnings.WarningMessage] = []
-    with screen_warnings(caught.append), limit_threads(threads, openmp=True):
+def _in_worker(
+    function: Callable, threads: int, config: dict, client_process: int, item: object
+) -> tuple[Any, list]:
+    """Another process sends its warnings back, to meet the user's filters."""
+    recorder: Any = nullcontext([])
+    if os.getpid() != client_process:
+        recorder = warnings.catch_warnings(record=True, action="default")
+    with (
+        recorder as caught,
+        config_context(**config),
+        limit_threads(threads, openmp=True),
+    ):
         result = function(item)
     return result, [(w.message, w.category, w.filename, w.lineno) for w in caught]
-
-
-@contextmanager
-def _lost_tasks_reported(backend: ParallelBackendBase) -> Iterator[None]:
-    """Raise when dask gives up on a task that keeps killing its workers.
-
-    joblib's dask backend drops that error, and would wait for the task forever.
-    """
-    if type(backend).__name__ != "DaskDistributedBackend":
-        yield
-        return
-
-    def submit_and_watch(task: Callable, callback: Callable) -> Future:
-        future = type(backend).submit(backend, task, callback)
-        future.add_done_callback(lambda f: f.exception() and callback(f.exception()))
-        return future
-
-    backend.submit = submit_and_watch
-    try:
-        yield
-    finally:
-        vars(backend).pop("submit", None)

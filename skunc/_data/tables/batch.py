@@ -1,5 +1,6 @@
 """A user's rows, which are read once however many parts of a model need them."""
 
+import warnings
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Self
@@ -9,6 +10,7 @@ from scipy import sparse
 
 from skunc._types import Table
 
+from .levels import Identifiers
 from .rows import count_rows, is_frame, take_rows
 from .schema import Cells, Schema
 
@@ -47,6 +49,21 @@ class Batch:
     def schema(self) -> Schema:
         """What the columns mean, if these are the training rows."""
         return Schema.fit(self.X) if self._whole is None else self._whole.schema
+
+    @cached_property
+    def schema_for_models(self) -> Schema:
+        """The same, with one warning for each column that the built-in models skip."""
+        if self._whole is not None:
+            return self._whole.schema_for_models
+        for name, meaning in zip(self.schema.names, self.schema.meanings, strict=True):
+            if isinstance(meaning, Identifiers):
+                warnings.warn(
+                    f"Column {name!r} has a different text in most rows, so it is "
+                    "ignored as an identifier. If it holds numbers or dates, convert "
+                    "it; if sentences, add a vectoriser.",
+                    stacklevel=2,
+                )
+        return self.schema
 
     @cached_property
     def is_table(self) -> bool:

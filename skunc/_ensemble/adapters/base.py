@@ -90,6 +90,10 @@ class Adapter:
         """Fit all members faster than one by one, or return None."""
         return None
 
+    def was_interrupted(self, base: Estimator) -> bool:
+        """Tell whether ``fit`` swallowed Ctrl-C, and returned half trained."""
+        return False
+
     # Querying
 
     def predict_together(

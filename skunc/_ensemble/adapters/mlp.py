@@ -12,7 +12,7 @@ from skunc._data.checks import LAYER_SIZES, require
 from skunc._data.tables.batch import Batch
 from skunc._data.tables.rows import places_by
 from skunc._data.training_set import TrainingSet
-from skunc._ensemble.member import Member, blame
+from skunc._ensemble.member import Member, blame, interruptible
 from skunc._ensemble.wrappers import innermost, nesting, step_prefix, unwrap
 from skunc._maths.decomposition import Outputs
 from skunc._models.engine.dropout import fixed_masks
@@ -106,7 +106,7 @@ def _fit(
     for number, model, _, bag, *_ in members:
         X, y, parameters = data.cut(bag.seen)
         mlp, weights = innermost(model), next(iter(parameters.values()), None)
-        with blame(number, model, "fit"):
+        with blame(number, model, "fit"), interruptible():
             if mlp is not model and len(leading := model[:-1]):
                 X = leading.fit_transform(X, y)
                 model.steps[:-1] = leading.steps

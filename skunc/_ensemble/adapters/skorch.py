@@ -73,6 +73,13 @@ class Skorch(Adapter):
 
         return np.float32 if isinstance(base, NeuralNetBinaryClassifier) else np.int64
 
+    def was_interrupted(self, base: Estimator) -> bool:
+        # Its own early stopping ends on a whole epoch, which has counted its batches.
+        epoch = base.history[-1] if base.history else {}
+        has_validation = any("valid_loss" in step for step in epoch.get("batches", ()))
+        count = "valid_batch_count" if has_validation else "train_batch_count"
+        return bool(epoch) and count not in epoch
+
     def add_dropout(self, member: Member, data: TrainingSet) -> None:
         if any(map(is_search, nesting(member.estimator))):
             super().add_dropout(member, data)

@@ -6,8 +6,8 @@ from functools import partial
 
 from skunc._data.training_set import TrainingSet
 from skunc._ensemble.adapters import adapter_for, adapter_of, own_randomness
-from skunc._ensemble.member import Member, blame
-from skunc._ensemble.wrappers import parts
+from skunc._ensemble.member import Member, blame, interruptible
+from skunc._ensemble.wrappers import innermost, parts
 from skunc._parallel.workers import Advance, Workers
 from skunc._types import Estimator
 
@@ -36,8 +36,14 @@ def _fit_each(
             name = adapter_for(part).thread_parameter
             if name and threads and part.get_params().get(name) is None:
                 part.set_params(**{name: threads})
-        with blame(number, model, "fit"), own_randomness(own_parts, seed):
+        with (
+            blame(number, model, "fit"),
+            own_randomness(own_parts, seed),
+            interruptible(),
+        ):
             model.fit(X, y, **parameters)
+        if adapter_of(model).was_interrupted(innermost(model)):
+            raise KeyboardInterrupt
         fitted.append(model)
         advance(1)
     return fitted

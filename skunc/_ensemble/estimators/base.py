@@ -27,7 +27,7 @@ from skunc._ensemble.committees.routing import Kind, prepare, route_names
 from skunc._maths.decomposition import Outputs
 from skunc._parallel.chunks import map_chunks
 from skunc._parallel.threads import limit_threads
-from skunc._parallel.workers import Workers, training_session
+from skunc._parallel.workers import Workers, start_workers
 from skunc._saved.parts import Saved
 from skunc._types import Estimator, Table
 
@@ -76,7 +76,7 @@ class BaseUncertainty(Saved, BaseEstimator):
         data = TrainingSet.read(X, y, fit_params)
         with (
             checks.all_or_nothing(self),
-            training_session(self.n_jobs, self.verbose) as workers,
+            start_workers(self.n_jobs, self.verbose) as workers,
         ):
             if isinstance(bases[0], FrozenEstimator):
                 self.row_labels_: list[str] = []  # It must get what it was fitted on.
