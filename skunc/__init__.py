@@ -27,7 +27,10 @@ from ._questions.access import (
 from ._questions.audit import audit
 from ._questions.batches import select_batch
 from ._questions.referral import referral_threshold
-from ._saved.migrations import format_1  # noqa: F401 (lets older models load)
+from ._saved import migrations as _migrations
+from ._saved.parts import load_part  # noqa: F401 (saved models call it)
+
+_migrations.add_old_paths()
 
 __version__ = "0.2.0"
 

@@ -94,7 +94,7 @@ class Acme(Adapter):
 
     package = "acme"
 
-    def variance_kind(self, base):
+    def stated_variance(self, base):
         return "noise"
 
     def mean_and_variance(self, base, X, variances):

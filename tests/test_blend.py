@@ -95,7 +95,7 @@ def test_the_default_takes_trees_only_where_they_help(random):
     assert EnsembleRegressor(random_state=0).fit(X, rules).weights_[1:].sum() > 0.5
     plane = np.log(X).sum(axis=1) + random.normal(0, 0.05, 1500)
     assert_array_equal(
-        EnsembleRegressor(random_state=0).fit(np.log(X), plane).weights_, [1, 0, 0]
+        EnsembleRegressor(random_state=0).fit(np.log(X), plane).weights_, [1, 0]
     )
 
 

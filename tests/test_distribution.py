@@ -1,6 +1,7 @@
 """The predictive distribution: its maths, and its fit to targets of every kind."""
 
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
@@ -14,7 +15,8 @@ from sklearn.linear_model import Ridge
 from sklearn.tree import DecisionTreeRegressor
 
 from skunc import Distribution, EnsembleRegressor, MCDropoutRegressor, NeuralRegressor
-from skunc._calibration.regression.shape import _IntervalLikelihood
+from skunc._calibration.regression.shape import Shape
+from skunc._calibration.regression.shape_model import _loss
 from skunc._maths.polyline import Polyline
 from skunc._maths.support import Support
 from skunc.metrics import interval_coverage, negative_log_likelihood
@@ -89,11 +91,12 @@ def test_a_straight_map_is_scipys_normal():
 
 def test_the_shape_losss_slope_matches_finite_differences(random):
     low = random.normal(0, 0.3, (2, 5, 7))
-    ends, outputs = (
-        np.concatenate([low, low + 0.1], axis=1),
+    ends = np.concatenate([low, low + 0.1], axis=1)
+    outputs, step = (
         random.normal(0, 0.5, (2, 6, 7)),
+        1e-6 * random.normal(size=(2, 6, 7)),
     )
-    loss, step = _IntervalLikelihood(6).loss, 1e-6 * random.normal(size=outputs.shape)
+    loss = partial(_loss, Shape(*[None] * 6, most_log_weight=3))
     change = (loss(outputs + step, ends)[0] - loss(outputs - step, ends)[0]) / 2
     assert_allclose((loss(outputs, ends)[1] * step).sum(axis=1), change, rtol=1e-5)
 

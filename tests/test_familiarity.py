@@ -233,11 +233,11 @@ def test_a_pipeline_gives_the_users_names(linear):
     assert set(skunc.predict_familiarity(model, X.assign(c=99)).column) == {"c"}
 
 
-def test_a_saved_model_holds_a_bounded_sample(random):
+def test_the_summaries_of_the_rows_are_bounded(random):
     X = random.normal(size=(30_000, 3))
     few, many = (
         regressor(Ridge(), n_estimators=2).fit(X[:n], X[:n, 0]).reference_
-        for n in (3000, 30_000)
+        for n in (6000, 30_000)
     )
     assert len(pickle.dumps(many)) < 1.1 * len(pickle.dumps(few))
 

@@ -108,7 +108,10 @@ def test_from_predictions_sorts_the_feature():
 
 def test_errors(frame, linear, monkeypatch):
     model = piped(skunc.EnsembleRegressor(Ridge()), frame, linear[1])
-    for feature, message in [("kind", "choose a numeric one"), ("z", "no feature 'z'")]:
+    for feature, message in [
+        ("kind", "choose a numeric one"),
+        ("z", "feature='z' is none of the 4"),
+    ]:
         with pytest.raises(ValueError, match=message):
             plot.DecompositionDisplay.from_estimator(model, frame, feature=feature)
     with monkeypatch.context() as patch:

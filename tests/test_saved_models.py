@@ -13,7 +13,17 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from saved.write_samples import INPUTS, KINDS, answers, fit_sample, own_models
+from saved.write_samples import (
+    INPUTS,
+    KINDS,
+    ODD_SHOPS,
+    SHOPS,
+    SKLEARN,
+    answers,
+    fit_sample,
+    nudged,
+    own_models,
+)
 from sklearn.exceptions import InconsistentVersionWarning
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import Ridge
@@ -62,23 +72,40 @@ def test_the_first_sample_loads_whole():
             assert len(model.predict_members(X)) == 4
 
 
+def load(path):
+    # Patch releases of scikit-learn warn too.
+    with warnings.catch_warnings(action="ignore", category=InconsistentVersionWarning):
+        return pickle.loads(path.read_bytes())
+
+
 @pytest.fixture(params=SAMPLES, ids=lambda path: path.stem)
 def sample(request):
     if "torch" in request.param.name:
         pytest.importorskip("skorch")
-    # Patch releases of scikit-learn warn too.
-    with warnings.catch_warnings(action="ignore", category=InconsistentVersionWarning):
-        return pickle.loads(request.param.read_bytes())
+    return load(request.param)
 
 
-def test_saved_models_give_the_same_answers_also_when_saved_again(sample):
+def test_saved_models_give_the_same_answers_also_when_saved_again(sample, request):
     for name, (model, input_name, _, _, expected) in sample.items():
         tolerance = 1e-4 if input_name == "float32" else 1e-7
+        if "format_2" in request.node.name:
+            expected.pop("familiarity", None)  # It has a test of its own.
         for loaded in (model, pickle.loads(pickle.dumps(model))):
             found = answers(loaded, INPUTS[input_name][1])
-            assert found.keys() >= expected.keys()
             for key, values in expected.items():
                 assert_allclose(found[key], values, tolerance, 1e-10, err_msg=name)
+
+
+def test_format_2_trades_its_sample_of_rows_for_summaries():
+    sample = load(FOLDER / f"format_2_full_{SKLEARN}.pickle")
+    for model, *_ in sample.values():
+        assert skunc.predict_familiarity(model, ODD_SHOPS).p_value.max() < 0.01
+        p_values = skunc.predict_familiarity(model, nudged(SHOPS)).p_value
+        assert 0.03 < np.mean(p_values < 0.1) < 0.15
+    saved = pickle.dumps(sample["default"][0])
+    assert b"owner 1" not in saved
+    rows = SHOPS[["size", "age"]].to_numpy()
+    assert not any(row.tobytes() in saved for row in rows)
 
 
 def test_saved_ensembles_take_more_members_on_the_same_data_only(sample):
@@ -112,7 +139,7 @@ def fresh():
     return fit_sample(own_models())
 
 
-def test_no_private_path_is_saved_but_the_one_that_loads(fresh, sample):
+def paths_in(value):
     paths = set()
 
     class Recorder(pickle.Unpickler):
@@ -120,8 +147,21 @@ def test_no_private_path_is_saved_but_the_one_that_loads(fresh, sample):
             paths.add(f"{module}.{name}")
             return super().find_class(module, name)
 
-    Recorder(io.BytesIO(pickle.dumps([fresh, sample]))).load()
-    assert {path for path in paths if "skunc" in path} == {"skunc._saved.parts.blank"}
+    Recorder(io.BytesIO(pickle.dumps(value))).load()
+    return paths
+
+
+def test_no_private_path_is_saved(fresh, sample):
+    members = [getattr(model, "estimators_", None) for model, *_ in sample.values()]
+    paths = paths_in([fresh, sample, members])
+    assert {path for path in paths if "skunc" in path} == {"skunc.load_part"}
+
+
+def test_built_in_bases_save_nothing_of_scikit_learns(fresh):
+    """So format_3_own, which scikit-learn 1.9 wrote, is tested under every version."""
+    assert fresh["default"][0].weights_[1] > 0
+    libraries = {path.partition(".")[0] for path in paths_in(fresh)}
+    assert libraries <= {"skunc", "numpy", "builtins"}
 
 
 def test_the_current_format_has_a_sample_with_the_same_attributes(fresh):
@@ -174,3 +214,8 @@ def test_a_warm_start_knows_the_same_dates_in_another_unit():
     model = skunc.EnsembleRegressor(skunc.NeuralRegressor(max_iter=1), warm_start=True)
     kept = model.fit(X, y).estimators_
     assert model.fit(X.astype({"day": "M8[ns]"}), y).estimators_ == kept
+
+
+def test_a_member_and_a_distribution_of_format_2_load_alone():
+    member, dist, rows, expected = load(FOLDER / f"format_2_parts_{SKLEARN}.pickle")
+    assert_allclose([member.predict(rows), dist.ppf(0.3)], expected)

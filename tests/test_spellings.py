@@ -152,7 +152,10 @@ def days(*dates):
     ids=lambda value: str(value[0]),
 )
 def test_what_cells_are_read_as(cells, expected):
-    assert_allclose(read(cells), expected)
+    found = read(cells)
+    if Schema.fit({"a": cells}).holds == ["category"]:  # Equally common levels tie.
+        found = np.where(np.isnan(found), NAN, pd.factorize(found)[0])
+    assert_allclose(found, expected)
 
 
 NEW_YORK = pd.date_range("2024-01-01", periods=9, freq="1000h", tz="America/New_York")
@@ -211,7 +214,7 @@ def test_later_cells_are_read_by_what_training_showed(training, later):
         (NEW_YORK, NEW_YORK.tz_localize(None), "New_York.*has no zone.*tz_localize"),
         (NEW_YORK.tz_localize(None), NEW_YORK.astype(str), "no time zone.*has a zone"),
         (["2024-01-01 10:00+01:00", "2024-01-01 10:00"], None, "has no zone"),
-        (["01", "1", "x"], [1], r"\['01', '1'\].*as text"),
+        (["01", "1", "x"], [1], r"value '1' could be any of them.*as text"),
     ],
 )
 def test_an_ambiguous_cell_is_named_with_its_column(training, later, message):

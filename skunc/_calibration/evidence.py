@@ -16,8 +16,8 @@ class Evidence:
 
     The properties follow ``pool.rows``, and ``data`` holds all training rows.
     ``spread_cap`` turns the members' variance into the sampling variance of a fit.
-    For ``posterior_levels``, see ``member_terms``. If the model ``is_frozen``,
-    calibration also mends its bias, since its user cannot.
+    For ``usual_variances``, see ``VarianceModel``. Calibration ``mends_bias`` where the
+    model cannot be refitted, since its user then cannot.
     """
 
     pool: Pool
@@ -28,8 +28,8 @@ class Evidence:
     needs_noise_model: bool
     has_probabilities: bool
     spread_cap: float = 1.0
-    posterior_levels: np.ndarray | None = None
-    is_frozen: bool = False
+    usual_variances: np.ndarray | None = None
+    mends_bias: bool = False
 
     @property
     def targets(self) -> np.ndarray:

@@ -9,6 +9,7 @@ from skunc._data.tables.batch import Batch
 from skunc._data.tables.schema import Schema
 from skunc._maths.effects import backfit, slots_of, without_trend
 from skunc._maths.robust import winsorise
+from skunc._models.encoder import NO_RAMPS, TableEncoder
 from skunc._saved.parts import Saved
 
 from .evidence import Evidence
@@ -34,11 +35,7 @@ class Rarity(Saved, saved_as="rarity"):
         cls, evidence: Evidence, truth: np.ndarray
     ) -> tuple[Self | None, np.ndarray]:
         """Given the pooled rows' true outputs, also return their variances."""
-        batch, rows, groups = (
-            evidence.data.batch,
-            evidence.pool.rows,
-            evidence.data.groups,
-        )
+        batch, rows = evidence.data.batch, evidence.pool.rows
         out_of_bag = np.zeros(truth.shape)
         if not batch.is_table or not (many := (schema := batch.schema).many_levels):
             return None, out_of_bag
@@ -46,15 +43,14 @@ class Rarity(Saved, saved_as="rarity"):
         columns = [slots_of(cells[:, position]) for position in many]
         sizes = [size + 2 for size in many.values()]
         pooled = [slots[rows] for slots in columns]
-        numbers = cells[
-            np.ix_(rows, np.flatnonzero(~schema.is_category)[:_MOST_INPUTS])
-        ]
+        encoder = TableEncoder(schema)
+        encoder.fit(arranged := encoder.arrange(cells[rows]), 0, 0)
+        numbers = encoder.expand(arranged, NO_RAMPS, np.float64)[:, :_MOST_INPUTS]
         random = np.random.default_rng(evidence.seed)
         errors = truth - evidence.pooled
         values = np.hstack([truth, errors])
-        rest = without_trend(
-            pooled, sizes, values - values.mean(axis=0), _standardised(numbers), random
-        )
+        values -= values.mean(axis=0)
+        rest = without_trend(pooled, sizes, values, numbers, random)
         noise, tables = winsorise(errors**2).mean(axis=0) + 1e-300, {}
         fitted = backfit(pooled, sizes, rest)
         for position, slots, size, effects in zip(
@@ -64,7 +60,7 @@ class Rarity(Saved, saved_as="rarity"):
             # that uses it leaves a little too, hence the square.
             whole, left = np.split(effects.variance, 2)
             prior = whole * (1 - np.minimum(left / (whole + 1e-300), 1) ** 2)
-            counts = _count_units(slots, size, groups)
+            counts = _count_units(slots, size, evidence.data.groups)
             # Where new levels are the rule, no number of rows would remove the doubt.
             prior = prior * (np.mean(counts[slots] == 1) < _MOST_LONE_SHARE)
             tables[position] = _doubt(counts, prior, noise)
@@ -88,10 +84,3 @@ def _count_units(slots: np.ndarray, size: int, groups: np.ndarray | None) -> np.
     if groups is not None:
         slots = np.unique(groups * np.int64(size) + slots) % size
     return np.bincount(slots, minlength=size)
-
-
-def _standardised(numbers: np.ndarray) -> np.ndarray:
-    is_known = ~np.isnan(numbers)
-    middle = np.nansum(numbers, axis=0) / np.maximum(is_known.sum(axis=0), 1)
-    centred = np.where(is_known, numbers - middle, 0)
-    return centred / (centred.std(axis=0) + 1e-300)

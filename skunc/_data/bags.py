@@ -8,7 +8,10 @@ import numpy as np
 
 from skunc._saved.parts import Saved
 
-Codes = np.ndarray | None  # Groups or labels that count from 0, if there are any.
+Codes = np.ndarray | None  # Groups or classes that count from 0, if there are any.
+
+HELD_OUT_SHARE = 1 / 5  # Of the rows, for a model that is costly to give fewer.
+TRIAL_BAGS = 2  # Choices are made on the first bags, and hold for all members.
 
 _MOST_REPEATS = 1000
 
@@ -87,15 +90,15 @@ class BagPlan(Saved, saved_as="bag plan"):
             return share
         return 1.0 if self.all_equal else share / (1 - share)
 
-    def draw(self, member: int, groups: Codes = None, labels: Codes = None) -> Bag:
-        counts = self._unit_counts(member, labels if groups is None else None)
+    def draw(self, member: int, groups: Codes = None, strata: Codes = None) -> Bag:
+        counts = self._unit_counts(member, strata if groups is None else None)
         if groups is not None:
             counts = counts[groups]
-        if labels is not None:
-            _add_missing_classes(counts, groups, labels, self._random(member, 1))
+        if strata is not None:
+            _add_missing_classes(counts, groups, strata, self._random(member, 1))
         return Bag.of(counts)
 
-    def _unit_counts(self, member: int, labels: Codes) -> np.ndarray:
+    def _unit_counts(self, member: int, strata: Codes) -> np.ndarray:
         n_units = self.n_units
         if self.bootstrap:
             draws = self._random(member).integers(n_units, size=self.n_draws)
@@ -106,18 +109,18 @@ class BagPlan(Saved, saved_as="bag plan"):
             turn_count = -(-n_units // n_left_out)
             shuffle, turn = divmod(member, turn_count)
             window = np.arange(turn * n_left_out, (turn + 1) * n_left_out)
-            counts[self._order(shuffle, labels).take(window, mode="wrap")] = 0
+            counts[self._order(shuffle, strata).take(window, mode="wrap")] = 0
         return counts
 
-    def _order(self, shuffle: int, labels: Codes) -> np.ndarray:
+    def _order(self, shuffle: int, strata: Codes) -> np.ndarray:
         random = self._random(shuffle)
         order = random.permutation(self.n_units)
-        if labels is None:
+        if strata is None:
             return order
         # Space each class evenly, so that no bag loses most of a rare one.
-        by_class = order[np.argsort(labels[order], kind="stable")]
+        by_class = order[np.argsort(strata[order], kind="stable")]
         places = [
-            (np.arange(size) + random.random()) / size for size in np.bincount(labels)
+            (np.arange(size) + random.random()) / size for size in np.bincount(strata)
         ]
         return by_class[np.argsort(np.concatenate(places), kind="stable")]
 
@@ -126,17 +129,17 @@ class BagPlan(Saved, saved_as="bag plan"):
 
 
 def _add_missing_classes(
-    counts: np.ndarray, groups: Codes, labels: np.ndarray, random: np.random.Generator
+    counts: np.ndarray, groups: Codes, strata: np.ndarray, random: np.random.Generator
 ) -> None:
-    for label in np.flatnonzero(np.bincount(labels, counts) == 0):
-        in_bag = np.bincount(labels, counts)
+    for label in np.flatnonzero(np.bincount(strata, counts) == 0):
+        in_bag = np.bincount(strata, counts)
         if in_bag[label]:
             continue  # It came in with the group of an earlier class.
-        row = random.choice(np.flatnonzero(labels == label))
+        row = random.choice(np.flatnonzero(strata == label))
         if groups is not None:
             counts[groups == groups[row]] = 1
             continue
         counts[row] = 1
         if in_bag.max() > 1:
-            spare = np.flatnonzero((labels == in_bag.argmax()) & (counts > 0))
+            spare = np.flatnonzero((strata == in_bag.argmax()) & (counts > 0))
             counts[random.choice(spare)] -= 1

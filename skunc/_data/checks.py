@@ -98,11 +98,7 @@ def all_or_nothing(estimator: Estimator) -> Iterator[None]:
 
 
 def record_columns(estimator: Estimator, X: Table) -> None:
-    """Note the columns of the training rows, and refuse too few rows."""
-    if (n_rows := count_rows(X)) < 2:
-        raise ValueError(
-            f"{type(estimator).__name__} needs at least 2 rows; got {n_rows} sample(s)."
-        )
+    """Note the columns of the training rows."""
     estimator.__dict__.pop("n_features_in_", None)
     names_only = pd.DataFrame(columns=list(X)) if isinstance(X, Mapping) else X
     validate_data(estimator, names_only, skip_check_array=True)
@@ -159,8 +155,3 @@ def _is_flat(X: Table) -> bool:
     if isinstance(X, list | tuple):
         return np.isscalar(X[0])
     return len(getattr(X, "shape", ())) == 1 and np.isscalar(next(iter(X)))
-
-
-def store_parameters(arguments: dict[str, Any]) -> None:
-    """Given a constructor's ``locals()``, keep each parameter under its own name."""
-    vars(arguments["self"]).update({k: v for k, v in arguments.items() if k != "self"})

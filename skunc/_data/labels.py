@@ -4,12 +4,25 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
 from skunc._types import Table
 
-from .training_set import without_missing
+
+def without_missing(y: ArrayLike) -> np.ndarray:
+    values = np.asarray(y)
+    if isinstance(y, list | tuple) and values.dtype.kind == "U":
+        # NumPy turns the numbers and NaN among strings into strings too.
+        cells = np.array(y, object)
+        values = values if (cells == values).all() else cells
+    if (missing := pd.isna(values)).any():
+        raise ValueError(
+            f"Input y contains NaN or another missing value, first in row "
+            f"{np.argwhere(missing)[0, 0]}. Drop the rows that have no target."
+        )
+    return values
 
 
 def read_labels(y: Table) -> np.ndarray:
@@ -29,22 +42,22 @@ def read_labels(y: Table) -> np.ndarray:
     return labels
 
 
-def encode_labels(y: Table) -> tuple[np.ndarray, np.ndarray]:
-    """Return the sorted classes, and each row's position among them."""
+def read_classes(y: Table) -> np.ndarray:
     labels = read_labels(y)
-    codes, classes = pd.factorize(labels, sort=True)
+    _, classes = pd.factorize(labels, sort=True)
     if len(classes) < 2:
         raise ValueError(
             f"y has only one class, {classes.tolist()[0]!r}, in the rows with a "
             "non-zero sample_weight. A classifier needs at least two."
         )
-    return classes.astype(labels.dtype), codes.astype(np.min_scalar_type(len(classes)))
+    return classes.astype(labels.dtype)
 
 
 def find_labels(labels: Table, classes: Table) -> np.ndarray:
     """Return the position of each label in ``classes``."""
     labels = column_or_1d(np.asarray(labels))
-    codes = pd.Index(classes, dtype=object).get_indexer(labels.astype(object))
+    rows, distinct = pd.factorize(labels, use_na_sentinel=False)
+    codes = pd.Index(classes, dtype=object).get_indexer(distinct.astype(object))[rows]
     if (codes < 0).any():
         raise ValueError(
             f"The label {labels[codes < 0].tolist()[0]!r} is not among the classes "

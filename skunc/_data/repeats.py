@@ -1,5 +1,6 @@
 """Recognise rows that are copies: within the training rows, and among later ones."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
@@ -10,19 +11,20 @@ import pandas as pd
 from pandas.util import hash_array
 from scipy import sparse, stats
 
+from skunc._maths.sampling import VALUES_PER_BLOCK
 from skunc._saved.parts import Saved
 from skunc._types import Table
 
 from .tables.rows import count_rows, is_frame, named_columns
 
-_CELLS_PER_BLOCK = 2**20
 # Real tables often have fewer repeated rows than this, and then so do the rows to come.
 # If they do not, a 90% interval still covers about 86%.
 _LEAST_REPEATED_SHARE = 1 / 3
 _LEAST_GROUPS = 30  # A row that makes up more than one such part is a common case.
 _COPIES_AGREE = 0.7  # Beyond chance, as Cohen's kappa. Real repeats agree less.
-_MOST_KEYS = 10_000
-_HARMLESS_SEEN_SHARE, _FALSE_ALARMS = 0.01, 1e-6
+_ROWS_PER_BIT = 1.4  # Three bits in four are then set.
+_HARMLESS_SEEN_SHARE = 0.01
+_FALSE_ALARMS = 1e-5
 
 
 def row_keys(X: Table) -> np.ndarray:
@@ -34,8 +36,8 @@ def row_keys(X: Table) -> np.ndarray:
         return _combine(np.reshape(keys, (-1, count_rows(X))).T.astype(np.uint64))
     cells = np.asarray(X, object if isinstance(X, list | tuple) else None)
     cells = cells.reshape(len(cells), -1)
-    blocks = np.array_split(cells, 1 + cells.size // _CELLS_PER_BLOCK)
-    return np.concatenate([_combine(_hash(b.ravel()).reshape(b.shape)) for b in blocks])
+    parts = np.array_split(cells, 1 + cells.size // VALUES_PER_BLOCK)
+    return np.concatenate([_combine(_hash(b.ravel()).reshape(b.shape)) for b in parts])
 
 
 def _hash(cells: np.ndarray) -> np.ndarray:
@@ -83,31 +85,34 @@ def pair_keys(rows: np.ndarray, targets: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class SeenRows(Saved, saved_as="seen rows"):
-    """The lowest hashes of the training rows with their targets, as a sample of them.
+    """A filter that recognises a batch of training rows, but not a single one.
 
-    ``repeat_share`` is how often a new row should equal a training row all the same.
+    Each row's hash sets one of so few ``bits`` that most other rows find theirs set
+    too. ``repeat_share`` is how often a new row should equal a training row anyway.
     """
 
-    keys: np.ndarray
-    is_whole: bool
+    bits: np.ndarray
     repeat_share: float
 
     @classmethod
     def of(cls, keys: np.ndarray) -> Self:
         distinct, counts = np.unique(keys, return_counts=True)
-        share = (counts[counts > 1].sum() + 1) / (len(keys) + 2)
-        return cls(distinct[:_MOST_KEYS].copy(), len(distinct) <= _MOST_KEYS, share)
+        is_set = np.zeros(8 * math.ceil(len(distinct) / _ROWS_PER_BIT / 8), bool)
+        is_set[distinct % np.uint64(len(is_set))] = True
+        return cls(
+            np.packbits(is_set), (counts[counts > 1].sum() + 1) / (len(keys) + 2)
+        )
 
     def refuse(self, keys: np.ndarray) -> None:
-        if not self.is_whole:
-            keys = keys[keys <= self.keys[-1]]
-        n_seen = np.isin(keys, self.keys).sum()
+        is_set = np.unpackbits(self.bits)
+        hits, chance = is_set[np.unique(keys) % np.uint64(len(is_set))], is_set.mean()
         # The training rows' own share of repeats is only an estimate, so it is doubled.
         usual = min(2 * self.repeat_share, (1 + self.repeat_share) / 2)
-        usual = max(usual, _HARMLESS_SEEN_SHARE)
-        if stats.binom.sf(n_seen - 1, len(keys), usual) < _FALSE_ALARMS:
+        usual = chance + (1 - chance) * max(usual, _HARMLESS_SEEN_SHARE)
+        if stats.binom.sf(int(hits.sum()) - 1, len(hits), usual) < _FALSE_ALARMS:
+            seen_share = (hits.mean() - chance) / (1 - chance)
             raise ValueError(
-                f"fit saw about {n_seen / len(keys):.0%} of these rows, so they would "
+                f"fit saw about {seen_share:.0%} of these rows, so they would "
                 "make the model look better than it is. Use rows that were held out. "
                 "There is no need to conformalize: fit calibrates by itself."
             )

@@ -27,7 +27,7 @@ def find_row_labels(X: Table) -> list[str]:
         if isinstance(name, str) and _NAMES.fullmatch(name):
             schema = Schema.fit(column := {name: X[name]})
             numbers = schema.read(column).numbers
-            is_whole = schema.kinds == ["number"] and np.all(numbers % 1 == 0)
+            is_whole = schema.holds == ["number"] and np.all(numbers % 1 == 0)
             if is_whole and len(np.unique(numbers)) > max(1, len(numbers) / 2):
                 found.append(name)
                 warnings.warn(

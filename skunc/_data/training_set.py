@@ -3,20 +3,19 @@
 import re
 from collections.abc import Mapping
 from copy import deepcopy
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn.utils import check_array, column_or_1d
+from sklearn.utils import column_or_1d
 
-from skunc._maths.support import Support
-from skunc._saved.parts import Saved
 from skunc._types import FitParameters, Table
 
 from .tables.batch import Batch
-from .tables.rows import as_indexable, count_rows, fingerprint, take_rows
+from .tables.rows import as_indexable, check_length, count_rows, take_rows
+from .targets import Target
 
 _VALIDATION_NAME = re.compile(r"(^|_)(val|valid|validation|eval)(_|$)")
 
@@ -25,8 +24,8 @@ _VALIDATION_NAME = re.compile(r"(^|_)(val|valid|validation|eval)(_|$)")
 class TrainingSet:
     """The rows with a non-zero weight, and the members' other fit parameters.
 
-    ``batch.X`` and ``y`` are as the user gave them. ``targets`` is ``y`` as columns of
-    numbers or as class codes, and ``classes`` holds the members' label for each code.
+    ``batch.X`` and ``y`` are as the user gave them. ``targets`` is ``y`` as the
+    ``target`` has read it: as columns of numbers, or as class codes.
     ``weights`` is None where all are equal, and ``groups`` holds codes. ``kept`` says
     which of the user's rows these are, or None for all.
     """
@@ -37,12 +36,12 @@ class TrainingSet:
     groups: np.ndarray | None
     kept: np.ndarray | None
     parameters: FitParameters
-    targets: np.ndarray = field(default_factory=lambda: np.empty((0, 0)))
-    classes: np.ndarray | None = None
-    support: Support | None = None
+    target: Target
+    targets: np.ndarray
 
     @classmethod
     def read(cls, X: Table, y: Table, parameters: FitParameters) -> Self:
+        """Check all but ``y``, which only ``with_target`` reads."""
         if y is None:
             raise ValueError("fit requires y to be passed, but the target y is None.")
         X, y = as_indexable(X), as_indexable(y, "y")
@@ -51,21 +50,30 @@ class TrainingSet:
             if values is not None:
                 check_length(values, name, n_rows)
         weights = parameters.pop("sample_weight", None)
-        data = cls(Batch(X), y, None, None, None, parameters)
+        data = cls(
+            Batch(X), y, None, None, None, parameters, Target(), np.empty(n_rows)
+        )
         if weights is not None:
             weights = read_weights(weights, n_rows)
             data = replace(data, weights=weights).only(weights > 0)
+        if len(data) < 2:
+            raise ValueError(f"fit needs at least 2 rows; got {len(data)} sample(s).")
         return replace(data, groups=_read_groups(data.parameters.pop("groups", None)))
+
+    def with_target(self, target: Target) -> Self:
+        return replace(self, target=target, targets=target.read(self.y))
 
     def only(self, keep: np.ndarray) -> Self:
         """Keep the marked rows, with weights that average 1."""
         data, weights = self, self.weights_or_ones[keep]
         if not keep.all():
-            X, y, parameters = self.cut(rows := np.flatnonzero(keep))
+            X, _, parameters = self.cut(rows := np.flatnonzero(keep))
+            y = take_rows(self.y, rows)
             kept = np.ones(len(self), bool) if self.kept is None else self.kept.copy()
             kept[kept] = keep
             groups = None if self.groups is None else _read_groups(self.groups[rows])
-            data = type(self)(Batch(X), y, None, groups, kept, parameters)
+            targets = self.target, self.targets[rows]
+            data = type(self)(Batch(X), y, None, groups, kept, parameters, *targets)
         # Rounding keeps the weights' scale from moving penalties and tree splits.
         weights = (weights / weights.mean()).astype(np.float32).astype(np.float64)
         return replace(data, weights=weights if np.ptp(weights) else None)
@@ -83,9 +91,8 @@ class TrainingSet:
         return len(self.batch)
 
     @property
-    def labels(self) -> np.ndarray | None:
-        """The class codes, which every bag must hold, if the targets are classes."""
-        return None if self.classes is None else self.targets
+    def strata(self) -> np.ndarray | None:
+        return self.target.strata(self.targets)
 
     @property
     def weights_or_ones(self) -> np.ndarray:
@@ -97,29 +104,8 @@ class TrainingSet:
             name: _cut_parameter(name, value, rows, len(self))
             for name, value in self.parameters.items()
         }
-        if self.classes is None:
-            return take_rows(self.X, rows), take_rows(self.y, rows), parameters
-        return take_rows(self.X, rows), self.classes[self.targets[rows]], parameters
-
-
-@dataclass(frozen=True)
-class Fingerprint(Saved, saved_as="fingerprint"):
-    digest: str
-
-    @classmethod
-    def of(cls, data: TrainingSet) -> Self:
-        return cls(fingerprint(data.X, data.y, data.weights, data.groups))
-
-    def matches(self, data: TrainingSet) -> bool:
-        return self == self.of(data)
-
-
-def check_length(values: Table, name: str, n_rows: int) -> None:
-    if (length := count_rows(as_indexable(values, name))) != n_rows:
-        raise ValueError(
-            f"Found input variables with inconsistent numbers of samples: X has "
-            f"{n_rows} rows and {name} has {length}."
-        )
+        y = self.target.for_member(self.y, self.targets, rows)
+        return take_rows(self.X, rows), y, parameters
 
 
 def read_weights(sample_weight: ArrayLike, n_rows: int) -> np.ndarray:
@@ -150,38 +136,6 @@ def _read_groups(groups: Table) -> np.ndarray | None:
             f"groups has a missing value in row {codes.argmin()}. Give it a group."
         )
     return codes
-
-
-def without_missing(y: ArrayLike) -> np.ndarray:
-    values = np.asarray(y)
-    if isinstance(y, list | tuple) and values.dtype.kind == "U":
-        # NumPy turns the numbers and NaN among strings into strings too.
-        cells = np.array(y, object)
-        values = values if (cells == values).all() else cells
-    if (missing := pd.isna(values)).any():
-        raise ValueError(
-            f"Input y contains NaN or another missing value, first in row "
-            f"{np.argwhere(missing)[0, 0]}. Drop the rows that have no target."
-        )
-    return values
-
-
-def read_targets(y: ArrayLike) -> np.ndarray:
-    """Return a regressor's targets as float64, in the shape they came in."""
-    values = without_missing(y)
-    if values.dtype.kind in "mM":
-        raise ValueError(
-            f"A regressor needs numbers as y; got {values.dtype}. Convert it to a "
-            "count of days or seconds."
-        )
-    try:
-        return check_array(values, dtype=np.float64, ensure_2d=False, input_name="y")
-    except ValueError as error:
-        if values.dtype.kind not in "OUS":
-            raise
-        raise ValueError(
-            f"A regressor needs numbers as y ({error}). For labels, use a classifier."
-        ) from error
 
 
 def _cut_parameter(name: str, value: Any, rows: np.ndarray, n_rows: int) -> object:

@@ -49,8 +49,8 @@ def sorted_scores(
     order = np.argsort(scores)
     size = round(effective_size(scores, weights, groups))
     cumulative = np.cumsum(weights[order])
-    levels = (np.arange(size) + 0.5) / size * cumulative[-1]
-    return scores[order[np.searchsorted(cumulative, levels)]]
+    middles = (np.arange(size) + 0.5) / size * cumulative[-1]
+    return scores[order[np.searchsorted(cumulative, middles)]]
 
 
 def allowed_misses(n_scores: int, coverage: float, rows: str = "rows") -> int:

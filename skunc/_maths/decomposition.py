@@ -18,6 +18,15 @@ class Outputs(NamedTuple):
     values: np.ndarray
     variances: np.ndarray | None = None
 
+    def swapped(self) -> "Outputs":
+        """Swap the axes of the members and the rows."""
+        variances = None if self.variances is None else self.variances.swapaxes(0, 1)
+        return Outputs(self.values.swapaxes(0, 1), variances)
+
+    def of_member(self, number: int) -> "Outputs":
+        variances = None if self.variances is None else self.variances[number]
+        return Outputs(self.values[number], variances)
+
     @staticmethod
     def variances_of(each: "Sequence[Outputs]") -> list[np.ndarray] | None:
         """List single members' variances, with zeros if only others state theirs."""

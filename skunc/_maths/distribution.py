@@ -14,11 +14,11 @@ from skunc._types import Seed
 
 from .conformal import residual_bounds
 from .polyline import Polyline
+from .sampling import VALUES_PER_BLOCK, blocks
 from .support import Support
 
-# Moments are sums over these normal scores, so many values at a time.
-_GRID, _MOST_VALUES = np.linspace(-7, 7, 281), 2**18
-_ROUNDING, _ROUNDING_IN_MAPS = 1e-14, 1e-11
+_GRID = np.linspace(-7, 7, 281)  # Moments are sums over these normal scores.
+_ROUNDING = 1e-14  # Of a value. The maps round a thousand times as much.
 
 
 def log_normal_mass(low: np.ndarray, high: np.ndarray) -> np.ndarray:
@@ -104,9 +104,7 @@ class Distribution(Saved, saved_as="distribution"):
             ends = np.where(np.isnan(exact), ends, exact)
         ends = self._shape.inverse(ends) * self._scale
         # A hair of slack, or rounding could drop every value that ties with an end.
-        ends += sides * (
-            _ROUNDING * np.abs(self._loc) + _ROUNDING_IN_MAPS * np.abs(ends)
-        )
+        ends += sides * _ROUNDING * (np.abs(self._loc) + 1000 * np.abs(ends))
         lower, upper = self._support.observed(self._loc + ends)
         return lower, upper
 
@@ -174,21 +172,18 @@ class Distribution(Saved, saved_as="distribution"):
 
     def _cells(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield blocks of values that stand for the distribution, with their masses."""
-        grid, block = (
-            _GRID.reshape(-1, *[1] * self._loc.ndim),
-            max(8, _MOST_VALUES // self._loc.size),
-        )
-        for start in range(0, len(grid) - 1, block):
-            scores = grid[start : start + block + 1]
+        grid = _GRID.reshape(-1, *[1] * self._loc.ndim)
+        for block in blocks(len(grid) - 1, min(self._loc.size, VALUES_PER_BLOCK // 8)):
+            scores = grid[block.start : block.stop + 1]
             edges = self._value(scores)
             values = self._value((scores[1:] + scores[:-1]) / 2)
             masses = np.diff(ndtr(scores), axis=0)
             if (step := self._support.step).any():
                 # Cells that end on whole numbers are exact where they hold only one.
-                levels = np.where(scores == _GRID[0], 0, self.cdf(edges))
+                reached = np.where(scores == _GRID[0], 0, self.cdf(edges))
                 middles = np.minimum((edges[:-1] + 1 + edges[1:]) / 2, edges[1:])
                 values = np.where(
                     step, np.where(scores[:-1] == _GRID[0], edges[1:], middles), values
                 )
-                masses = np.where(step, np.diff(levels, axis=0), masses)
+                masses = np.where(step, np.diff(reached, axis=0), masses)
             yield values, masses

@@ -9,12 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-NEW_SLOT = 1
+from .sampling import ROWS_FOR_A_MODEL
+
+_NEW_SLOT = 1
 
 _N_ROUNDS = 2
 _LEAST_NOISE = 0.001  # Of the variance. Without any, nothing would be shrunk.
-_MOST_SAY = 20  # In rows.
-_TREND_ROWS = 5000
+_MOST_ROWS_COUNTED = 20  # Of one level, in the variance of the effects.
 _PENALTY = 0.25  # For each input, as if the noise were a fifth of the variance.
 
 
@@ -32,7 +33,7 @@ def slots_of(codes: np.ndarray) -> np.ndarray:
 def shrunken_means(slots: np.ndarray, n_slots: int, values: np.ndarray) -> Effects:
     """Shrink each level's mean by how well the rows of one level agree."""
     counts = np.bincount(slots, minlength=n_slots)[:, None]
-    counts[NEW_SLOT] = 0  # Its rows have nothing in common.
+    counts[_NEW_SLOT] = 0  # Its rows have nothing in common.
     sums, squares = (
         np.transpose([np.bincount(slots, column, n_slots) for column in part.T])
         for part in (values, values**2)
@@ -42,8 +43,8 @@ def shrunken_means(slots: np.ndarray, n_slots: int, values: np.ndarray) -> Effec
     total = squares.sum(axis=0) / max(len(values), 1)
     # The noise is what the levels leave of each row, but no level may decide the rest.
     among_rows, variance = (
-        (np.sum(products * say, axis=0) / max(say.sum(), 1)).clip(0)
-        for say in (sizes, np.minimum(sizes - 1, _MOST_SAY))
+        (np.sum(products * votes, axis=0) / max(votes.sum(), 1)).clip(0)
+        for votes in (sizes, np.minimum(sizes - 1, _MOST_ROWS_COUNTED))
     )
     noise = np.maximum(total - among_rows, _LEAST_NOISE * total)
     weights = variance / (counts * variance + noise + 1e-300)
@@ -75,7 +76,7 @@ def without_trend(
 
     Otherwise a level's few rows would credit it with their other columns' effects.
     """
-    rows = random.permutation(len(values))[:_TREND_ROWS]
+    rows = random.permutation(len(values))[:ROWS_FOR_A_MODEL]
     sample = inputs[rows] - inputs[rows].mean(axis=0)
     width = sample.shape[1]
     gram = sample.T @ sample + (1 + _PENALTY * width) * np.eye(width)

@@ -33,14 +33,19 @@ class Polyline(Saved, saved_as="polyline"):
         y[is_beyond] = self.with_slope(x.T[is_beyond])[0]
         return y.T
 
+    def then(self, other: "Polyline") -> "Polyline":
+        """Return the one line that applies this one, and then the other."""
+        y = np.unique(np.r_[self.y, other.x, 2 * other.x[[0, -1]]].round(6))
+        knots = np.unique(self.x, return_index=True)[1]
+        return Polyline(Polyline(self.y[knots], self.x[knots])(y), other(y))
+
     def with_slope(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         xs, ys, n_knots = self.x.ravel(), self.y.ravel(), self.x.shape[-1]
         if self.x.ndim == 1:
             start = xs[1:-1].searchsorted(x, side="right")
             # A repeated knot's segment has no slope, and is never chosen.
-            slope = ((ys[1:] - ys[:-1]) / np.maximum(xs[1:] - xs[:-1], 1e-300)).take(
-                start
-            )
+            slopes = (ys[1:] - ys[:-1]) / np.maximum(xs[1:] - xs[:-1], 1e-300)
+            slope = slopes.take(start)
         else:
             # A binary search in all rows at once, for the segment's first knot.
             start = np.arange(0, len(xs), n_knots).reshape(self.x.shape[:-1])
@@ -59,10 +64,8 @@ class Polyline(Saved, saved_as="polyline"):
         def padded(knots: np.ndarray) -> np.ndarray:
             if not (missing := most - knots.shape[-1]):
                 return knots
-            return knots[
-                ..., np.maximum(np.arange(most) - missing, np.arange(most) > 0)
-            ]
+            places = np.arange(most)
+            return knots[..., np.maximum(places - missing, places > 0)]
 
-        return cls(
-            *(np.stack([*map(padded, p)], axis=-2) for p in zip(*lines, strict=True))
-        )
+        xs = np.stack([padded(line.x) for line in lines], axis=-2)
+        return cls(xs, np.stack([padded(line.y) for line in lines], axis=-2))

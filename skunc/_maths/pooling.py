@@ -1,6 +1,8 @@
 """Combine, row by row, the outputs of the members that left each row out."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -54,3 +56,11 @@ class FullPool:
     def variance(self, values: Values, mean: np.ndarray) -> np.ndarray:
         deviations = values - mean
         return np.einsum("mrc,mrc->rc", deviations, deviations) / (len(values) - 1)
+
+
+def places_by(keys: Iterable[Hashable]) -> dict[Any, list[int]]:
+    """List the positions at which each key stands."""
+    places = defaultdict(list)
+    for place, key in enumerate(keys):
+        places[key].append(place)
+    return places

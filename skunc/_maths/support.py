@@ -7,7 +7,9 @@ import numpy as np
 
 from skunc._saved.parts import Saved
 
-_LEAST_ROWS_ON_A_BOUND, _LEAST_SHARE_ON_A_BOUND = 5, 0.02
+from .robust import SEVERAL
+
+_LEAST_SHARE_ON_A_BOUND = 0.02
 _LARGEST_WHOLE = 2.0**50  # Beyond it, floats cannot hold the halves in between.
 
 
@@ -31,7 +33,7 @@ class Support(Saved, saved_as="support"):
     def read(cls, targets: np.ndarray, stated: tuple | None = None) -> Self:
         """Read ``(row, target)`` values. ``stated`` bounds replace those found."""
         least, most = targets.min(axis=0), targets.max(axis=0)
-        many = max(_LEAST_ROWS_ON_A_BOUND, _LEAST_SHARE_ON_A_BOUND * len(targets))
+        many = max(SEVERAL, _LEAST_SHARE_ON_A_BOUND * len(targets))
         low = np.where(least >= 0, 0, -np.inf)
         low = np.where((targets == least).sum(axis=0) >= many, least, low)
         high = np.where((targets == most).sum(axis=0) >= many, most, np.inf)

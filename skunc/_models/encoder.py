@@ -6,24 +6,22 @@ from typing import Any
 import numpy as np
 
 from skunc._data.tables.batch import Batch
-from skunc._data.tables.rows import thin
 from skunc._data.tables.schema import Schema
+from skunc._maths.robust import SEVERAL, run_quantiles
+from skunc._maths.sampling import ROWS_FOR_A_TAIL, blocks, thin
 from skunc._saved.parts import Saved
 
 Ramps = slice | np.ndarray  # Which of them are wanted.
 ALL_RAMPS, NO_RAMPS = slice(None), slice(0)
 
 _GAP = np.inf  # The code of a missing value, which no category has.
-# Of a category with many levels, only the common ones get a flag: in rows, and a share.
-_COMMON_LEVEL, _COMMON_SHARE = 10, 0.005
+_COMMON_SHARE = 0.005  # Of many levels, only those with this share get a flag.
 _MOST_RAMPS = 1000
 _MOST_RAMP_CELLS = 250_000_000  # A gigabyte.
 _RAMPS_PER_NUMBER = 12, 32
 _ROWS_PER_RAMP = 15
-_SAMPLE_ROWS = 50_000  # Enough for any quantile that is used here.
 _FAR_OUTLIER = 5  # In ranges between the first and the last decile.
 _N_STAND_INS = 64
-_ROWS_PER_BLOCK = 512  # Keeps the work in cache.
 _DAYS_PER_CYCLE = (1, 7, 365.2425)
 
 
@@ -48,12 +46,12 @@ class TableEncoder(Saved, saved_as="encoder"):
 
     def __init__(self, schema: Schema, n_extra: int = 0, n_effects: int = 0) -> None:
         self.schema, self.n_effects = schema, n_effects
-        kinds = schema.kinds + ["number"] * n_extra
+        holds = schema.holds + ["number"] * n_extra
         numbers = [
             (position, days)
-            for position, kind in enumerate(kinds)
-            if kind != "category"
-            for days in (0, *(_DAYS_PER_CYCLE if kind == "date" else ()))
+            for position, held in enumerate(holds)
+            if held != "category"
+            for days in (0, *(_DAYS_PER_CYCLE if held == "date" else ()))
         ]
         self._sources = np.array(
             [position for position, _ in numbers]
@@ -68,7 +66,7 @@ class TableEncoder(Saved, saved_as="encoder"):
 
         The budgets are about how many ramps, and at most how many levels' flags.
         """
-        sample = np.sort(cells[thin(len(cells), _SAMPLE_ROWS)].T, axis=1)
+        sample = np.sort(cells[thin(len(cells), ROWS_FOR_A_TAIL)].T, axis=1)
         present = [values[~np.isnan(values)] for values in sample]
         self._fit_gaps(cells, present)
         self._fit_numbers(present[: len(self._cycles)])
@@ -88,6 +86,11 @@ class TableEncoder(Saved, saved_as="encoder"):
         meanings: list[Any] = self.schema.meanings
         return [meanings[position].size + 2 for position in self._sources[self.coded]]
 
+    @property
+    def plain_sources(self) -> np.ndarray:
+        """The table's column behind each number and each flag."""
+        return self._sources[np.concatenate([self._numbers, self._flag_source])]
+
     def read(self, batch: Batch) -> np.ndarray:
         return self.arrange(batch.cells(self.schema, strict=True))
 
@@ -100,6 +103,13 @@ class TableEncoder(Saved, saved_as="encoder"):
         codes[codes < 0] = np.nan
         cells[:, self.coded] = kept
         return cells
+
+    def ranges(self, cells: np.ndarray) -> np.ndarray:
+        """Return the means of each number's few lowest and few highest values."""
+        ends = np.repeat([[-np.inf], [np.inf]], cells.shape[1], axis=1)
+        for position, values in enumerate(np.sort(cells.T[: len(self._cycles)])):
+            ends[:, position] = run_quantiles(values[~np.isnan(values)], [0, 1])
+        return ends
 
     def apart_from_coded(self, inputs: np.ndarray) -> np.ndarray:
         """Return the expanded inputs that do not come from the coded columns."""
@@ -122,27 +132,26 @@ class TableEncoder(Saved, saved_as="encoder"):
     def expand(self, cells: np.ndarray, ramps: Ramps, dtype: type) -> np.ndarray:
         n_ramps = len(self._ramp_source[ramps])
         inputs: np.ndarray = np.ones((len(cells), n_ramps + self.n_plain + 1), dtype)
-        for start in range(0, len(cells), _ROWS_PER_BLOCK):
-            rows = slice(start, start + _ROWS_PER_BLOCK)
+        for rows in blocks(len(cells), 4 * inputs.shape[1]):
             gaps = np.isnan(cells[rows])
             filled = np.where(gaps, self._medians, cells[rows])
             codes = np.where(gaps, _GAP, filled).take(self._flag_source, axis=1)
             flags = codes == self._flag_code
-            blocks = [self._standardise(filled), flags - self._flag_share]
+            parts = [self._standardise(filled), flags - self._flag_share]
             if n_ramps:
-                blocks.insert(0, self._ramps(filled, ramps) - self._ramp_mean[ramps])
-            np.concatenate(
-                blocks,
-                axis=1,
-                out=inputs[rows, : -1 - self.n_coded],
-                casting="same_kind",
-            )
+                parts.insert(0, self._ramps(filled, ramps) - self._ramp_mean[ramps])
+            filled_in = inputs[rows, : -1 - self.n_coded]
+            np.concatenate(parts, axis=1, out=filled_in, casting="same_kind")
         return inputs
 
     def _fit_gaps(self, cells: np.ndarray, present: list[np.ndarray]) -> None:
         self._had_gaps = np.isnan(cells).any(axis=0)
         shares = (np.arange(_N_STAND_INS) + 0.5) / _N_STAND_INS
-        quantiles = np.array([_quantiles(values, shares) for values in present]).T
+        n_numbers = len(self._cycles)  # A mean of levels' codes would be no level.
+        quantiles = np.transpose(
+            [run_quantiles(values, shares) for values in present[:n_numbers]]
+            + [run_quantiles(codes, shares, 1) for codes in present[n_numbers:]]
+        )
         self._medians = quantiles[_N_STAND_INS // 2].copy()
         self._stand_ins = np.random.default_rng(0).permuted(quantiles, axis=0)
 
@@ -152,7 +161,7 @@ class TableEncoder(Saved, saved_as="encoder"):
         self._knee, self._mean, self._scale = np.zeros((3, len(self._numbers)))
         for place, position in enumerate(self._numbers):
             values = present[position] - self._medians[position]
-            low, high = _quantiles(values, np.array([0.1, 0.9]))
+            low, high = values[[len(values) // 10, -1 - len(values) // 10]]
             bulk = high - low or values.std()
             # Far outliers would squeeze the other rows into a point, so bend them in.
             if max(-values[0], values[-1]) > _FAR_OUTLIER * bulk:
@@ -177,7 +186,7 @@ class TableEncoder(Saved, saved_as="encoder"):
         ramps, width = [], len(self.schema.names)
         for position in self._numbers if budget and n_bins >= 3 else []:
             values = present[position]
-            edges = np.unique(_quantiles(values, np.linspace(0, 1, n_bins + 1)))
+            edges = np.unique(run_quantiles(values, np.linspace(0, 1, n_bins + 1)))
             if len(edges) > 2 and (not width or self._sources[position] < width):
                 ramps += [(position, *ends) for ends in pairwise(edges)]
         source, self._ramp_start, stop = np.reshape(ramps, (-1, 3)).T
@@ -201,7 +210,7 @@ class TableEncoder(Saved, saved_as="encoder"):
             codes, least = cells[:, position], 1.0
             counts = np.bincount(codes[~np.isnan(codes)].astype(int))
             if self._sources[position] in self.schema.many_levels:
-                least = max(_COMMON_LEVEL, _COMMON_SHARE * len(codes))
+                least = max(2 * SEVERAL, _COMMON_SHARE * len(codes))
                 coded.add(position)
             common = np.flatnonzero(counts >= least)
             levels += [(position, code, counts[code] / len(codes)) for code in common]
@@ -211,9 +220,3 @@ class TableEncoder(Saved, saved_as="encoder"):
         source, self._flag_code, self._flag_share = np.reshape(varying, (-1, 3)).T
         self._flag_source = source.astype(int)
         self.coded = np.array(sorted(coded) if self.n_effects else [], int)
-
-
-def _quantiles(ordered: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    if len(ordered) == 0:
-        return np.zeros(len(shares))
-    return ordered[np.round(shares * (len(ordered) - 1)).astype(int)]

@@ -11,16 +11,18 @@ from sklearn.utils import Tags
 from skunc._data import checks
 from skunc._data.bags import Bag, BagPlan
 from skunc._data.tables.batch import Batch
+from skunc._data.targets import ClassTarget, NumericTarget
 from skunc._data.training_set import TrainingSet
 from skunc._maths.decomposition import Outputs
 from skunc._parallel.chunks import map_chunks
 from skunc._parallel.threads import limit_threads
 from skunc._parallel.workers import Workers
 from skunc._saved.parts import Saved
-from skunc._types import Table
+from skunc._types import Seed, Table
 
 from .encoder import Ramps, TableEncoder
 from .level_inputs import LevelTask, columns_of, condensed, look_up
+from .objectives import Classes, MeanAndVariance
 
 _FLAG_BUDGET = 1000
 
@@ -35,8 +37,10 @@ class TableModel(Saved, BaseEstimator):
     __metadata_request__fit: ClassVar = {"sample_weight": True}
     __metadata_request__score: ClassVar = {"sample_weight": True}
 
+    _target: ClassVar[type[NumericTarget | ClassTarget]]
     _objective: ClassVar[Any]
     _ramp_budget: ClassVar[int] = 0
+    random_state: Seed
     encoder_: TableEncoder
     objective_: Any
     effects_: list[np.ndarray]
@@ -56,6 +60,7 @@ class TableModel(Saved, BaseEstimator):
         data = TrainingSet.read(X, y, fit_params)
         with checks.all_or_nothing(self):
             data = checks.without_row_labels(self, data)
+            data = data.with_target(self._target.of(data.y))
             self._fit_group([self], data, [Bag.of(np.ones(len(data)))], Workers())
         return self
 
@@ -93,10 +98,8 @@ class TableModel(Saved, BaseEstimator):
         """Hold a share of the rows out, if the bag leaves none."""
         if len(bag.left_out):
             return bag
-        targets = self.objective_.encode(data.y)
-        labels = targets.argmax(axis=1) if targets.dtype == bool else None
         plan = BagPlan.of(len(data), data.groups, 1 - share, False, self.seed_)
-        return plan.draw(0, data.groups, labels)
+        return plan.draw(0, data.groups, data.strata)
 
     def _own_inputs(
         self, cells: np.ndarray, inputs: np.ndarray, ramps: Ramps
@@ -112,19 +115,23 @@ class TableModel(Saved, BaseEstimator):
         effects = look_up(self.effects_, columns_of(cells[:, encoder.coded]))
         return np.hstack([inputs[:, : -1 - encoder.n_coded], effects, inputs[:, -1:]])
 
-    def _predict_alone(self, X: Table) -> list[np.ndarray]:
-        def predict(rows: Batch) -> list[np.ndarray]:
-            return [p[0] for p in self._predict_group([self], rows) if p is not None]
+    def _predict_alone(self, X: Table) -> Outputs:
+        def predict(rows: Batch) -> Outputs:
+            return self._predict_group([self], rows).of_member(0)
 
         return map_chunks(predict, Batch(checks.check_query(self, X)))
 
 
-class TableClassifier(ClassifierMixin):
-    """The methods of a ``TableModel`` whose outputs are probabilities."""
+class TableRegressor(RegressorMixin, TableModel):
+    _target, _objective = NumericTarget, MeanAndVariance
+
+
+class TableClassifier(ClassifierMixin, TableModel):
+    _target, _objective = ClassTarget, Classes
 
     def predict_proba(self, X: Table) -> np.ndarray:
         """Predict probabilities, with a column for each of ``classes_``."""
-        return self._predict_alone(X)[0]
+        return self._predict_alone(X).values
 
     def predict(self, X: Table) -> np.ndarray:
         """Predict each row's most probable label."""
@@ -150,7 +157,7 @@ def start_group(
         checks.check_query(first, data.X)
         return first.encoder_.read(data.batch)
     checks.record_columns(first, data.X)
-    objective = first._objective.fit(data)
+    objective = first._objective.of(data.target, data.targets)
     if hasattr(first, "_joined"):
         encoder = first._joined.encoder_
         cells = encoder.read(data.batch)

@@ -1,33 +1,52 @@
 """Predict in chunks of rows, in bounded memory and without worker processes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
 
-from skunc._types import Table
+from skunc._maths.sampling import VALUES_PER_BLOCK
 
 from .workers import map_in_threads
 
-_MOST_ROWS = 4096
-_MOST_VALUES = 2**19
+Result = TypeVar("Result")
+
+_CHUNK_ROWS = 64, 4096
 
 
 def map_chunks(
-    function: Callable[[Table], Sequence[np.ndarray]],
-    X: Table,
+    function: Callable[[Any], Result],
+    rows: Any,
     values_per_row: int = 1,
     n_jobs: int | None = None,
-) -> list[np.ndarray]:
-    """Apply a function that returns arrays with an entry per row, and join them."""
-    n_rows = len(X)
-    size = min(_MOST_ROWS, max(64, _MOST_VALUES // values_per_row))
-    if n_rows <= size:
-        return list(function(X))
-    chunks = [slice(start, start + size) for start in range(0, n_rows, size)]
-    results = map_in_threads(lambda rows: function(X[rows]), chunks, n_jobs)
-    joined: list[np.ndarray] = []
-    for rows, parts in zip(chunks, results, strict=True):
-        joined = joined or [np.empty((n_rows, *p.shape[1:]), p.dtype) for p in parts]
-        for whole, part in zip(joined, parts, strict=True):
-            whole[rows] = part
-    return joined
+) -> Result:
+    """Apply a function to slices of a batch or an array, and join its results.
+
+    A result is an array with an entry for each row, None, or a tuple of results.
+    """
+    size = int(np.clip(2 * VALUES_PER_BLOCK // values_per_row, *_CHUNK_ROWS))
+    if len(rows) <= size:
+        return function(rows)
+    chunks = [slice(start, start + size) for start in range(0, len(rows), size)]
+    results = map_in_threads(lambda chunk: function(rows[chunk]), chunks, n_jobs)
+    whole: Any = None
+    for chunk, part in zip(chunks, results, strict=True):
+        whole = _allocate(part, len(rows)) if whole is None else whole
+        _fill(whole, chunk, part)
+    return whole
+
+
+def _allocate(part: Any, n_rows: int) -> Any:
+    if part is None:
+        return None
+    if isinstance(part, np.ndarray):
+        return np.empty((n_rows, *part.shape[1:]), part.dtype)
+    return getattr(part, "_make", tuple)(_allocate(inner, n_rows) for inner in part)
+
+
+def _fill(whole: Any, chunk: slice, part: Any) -> None:
+    if isinstance(part, np.ndarray):
+        whole[chunk] = part
+    elif part is not None:
+        for inner_whole, inner in zip(whole, part, strict=True):
+            _fill(inner_whole, chunk, inner)

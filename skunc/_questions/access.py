@@ -10,12 +10,12 @@ from skunc._data.tables.rows import is_frame
 from skunc._ensemble.wrappers import innermost, input_names, unwrap
 from skunc._maths.conformal import Interval
 from skunc._maths.decomposition import Uncertainty
-from skunc._types import Estimator, Frozen, Seed, Table
+from skunc._types import AnyDistribution, Estimator, Seed, Table
 
 from .leaks import leaking_step
 
 
-def reach(method: str, model: Estimator, X: Table, *args: object) -> Any:
+def call_inner(method: str, model: Estimator, X: Table, *args: object) -> Any:
     """Call the innermost estimator, even past a leak, as scoring on new rows may."""
     inner, X = unwrap(model, X)
     if isinstance(inner, TransformedTargetRegressor):
@@ -34,7 +34,7 @@ def reach(method: str, model: Estimator, X: Table, *args: object) -> Any:
 
 
 def _call(method: str, model: Estimator, X: Table, *args: object) -> Any:
-    result, inner = reach(method, model, X, *args), innermost(model)
+    result, inner = call_inner(method, model, X, *args), innermost(model)
     n_rows = getattr(inner, "n_unchecked_rows_", None)
     if n_rows and (step := leaking_step(model, n_rows)) is not None:
         raise ValueError(
@@ -48,8 +48,8 @@ def _call(method: str, model: Estimator, X: Table, *args: object) -> Any:
 
 
 def held_out(model: Estimator, X: Table, y: Table) -> np.ndarray:
-    """Read labels or ``(row, target)`` targets, and refuse rows that ``fit`` saw."""
-    return reach("_held_out", model, X, y)
+    """Read class codes or columns of targets, and refuse rows that ``fit`` saw."""
+    return call_inner("_held_out", model, X, y)
 
 
 def measure_option(measure: str | None) -> tuple[str, ...]:
@@ -96,10 +96,10 @@ def predict_members(model: Estimator, X: Table) -> np.ndarray:
 
     ``model`` and ``X`` are as for :func:`predict_uncertainty`.
     """
-    return reach("predict_members", model, X)
+    return call_inner("predict_members", model, X)
 
 
-def predict_dist(model: Estimator, X: Table) -> Frozen:
+def predict_dist(model: Estimator, X: Table) -> AnyDistribution:
     """Return a distribution, as :meth:`EnsembleRegressor.predict_dist`.
 
     ``model`` and ``X`` are as for :func:`predict_uncertainty`.
@@ -141,7 +141,7 @@ def conformalize(model: Estimator, X: Table, y: Table) -> Estimator:
     ``model`` and ``X`` are as for :func:`predict_uncertainty`. The rows must be
     new to every step of the model.
     """
-    reach("conformalize", model, X, y)
+    call_inner("conformalize", model, X, y)
     return model
 
 
@@ -151,7 +151,7 @@ def predict_familiarity(model: Estimator, X: Table) -> Familiarity:
     ``model`` and ``X`` are as for :func:`predict_uncertainty`. The columns are those
     that reach the ensemble, under the names that earlier steps give them.
     """
-    p_values, columns = reach("predict_familiarity", model, X)
+    p_values, columns = call_inner("predict_familiarity", model, X)
     if is_frame(X) and (names := input_names(model)):
         columns[:] = [names[c] if isinstance(c, int) else c for c in columns]
     return Familiarity(p_values, columns)
@@ -162,5 +162,5 @@ def update(model: Estimator, X: Table, y: Table) -> Estimator:
 
     ``model`` and ``X`` are as for :func:`predict_uncertainty`.
     """
-    reach("update", model, X, y)
+    call_inner("update", model, X, y)
     return model

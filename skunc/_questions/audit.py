@@ -11,18 +11,18 @@ from scipy import stats
 from sklearn.base import is_classifier
 
 from skunc._data.tables.batch import Batch
-from skunc._data.tables.columns import Column, read_columns
+from skunc._data.tables.columns import Column, find_column, read_columns
 from skunc._data.tables.levels import Identifiers
-from skunc._data.tables.rows import as_indexable
+from skunc._data.tables.rows import as_indexable, check_length
 from skunc._data.tables.schema import meaning_of
-from skunc._data.training_set import check_length
 from skunc._ensemble.wrappers import innermost
 from skunc._types import Estimator, Table
 
-from .access import held_out, reach
+from .access import call_inner, held_out
 
 _FALSE_ALARMS = 0.05  # For a whole audit, and outside each segment's bounds.
-_MOST_BINS, _ROWS_PER_BIN = 5, 30
+_MOST_BINS = 5
+_ROWS_PER_BIN = 30
 _FEW_NUMBERS = 10  # Up to so many distinct numbers or dates are a segment each.
 _MOST_SEARCHED_LEVELS = 30
 _PREDICTION = "(prediction)"
@@ -63,12 +63,12 @@ def audit(
     """
     truth, inner = held_out(model, X, y), innermost(model)
     if is_classifier(inner):
-        sets = reach("predict_set", model, X, coverage)
-        hits = sets[truth[:, None] == inner.classes_]
+        sets = call_inner("predict_set", model, X, coverage)
+        hits = sets[np.arange(len(sets)), truth]
         size_name, sizes = "set_size", sets.sum(axis=1)
     else:
         ends = np.reshape(
-            reach("predict_interval", model, X, coverage), (2, *truth.shape)
+            call_inner("predict_interval", model, X, coverage), (2, *truth.shape)
         )
         hits = np.mean((ends[0] <= truth) & (truth <= ends[1]), axis=1)
         size_name, sizes = "width", np.mean(ends[1] - ends[0], axis=1)
@@ -109,15 +109,7 @@ def _columns(model: Estimator, X: Table, by: Any) -> list[Column]:
     if by is None:
         predicted = np.asarray(model.predict(X)).reshape(len(batch), -1)[:, 0]
         return columns + read_columns({_PREDICTION: predicted})
-    names: list = [column.name for column in columns]
-    if by in names:
-        return [columns[names.index(by)]]
-    if isinstance(by, Integral) and -len(names) <= int(by) < len(names):
-        return [columns[by]]
-    raise ValueError(
-        f"by={by!r} is none of the {len(names)} columns of X, which start {names[:8]}. "
-        "Name one of them, or give a value for each row."
-    )
+    return [columns[find_column([column.name for column in columns], by, "by")]]
 
 
 def _segments(column: Column, is_search: bool) -> tuple[np.ndarray, list] | None:
@@ -135,10 +127,10 @@ def _segments(column: Column, is_search: bool) -> tuple[np.ndarray, list] | None
             return None
         raise
     is_known, cells = np.isfinite(numbers), pd.Series(column.values)
-    if meaning.kind != "category" and len(np.unique(numbers[is_known])) > _FEW_NUMBERS:
+    if meaning.holds != "category" and len(np.unique(numbers[is_known])) > _FEW_NUMBERS:
         return _bins(numbers, is_known, cells)
     others = {np.inf: "(missing)"}
-    if meaning.kind == "category" and is_search:
+    if meaning.holds == "category" and is_search:
         numbers = np.minimum(numbers, _MOST_SEARCHED_LEVELS)
         others[_MOST_SEARCHED_LEVELS] = "(other levels)"
     numbers = np.where(is_known, numbers, np.inf)
@@ -160,7 +152,7 @@ def _bins(
     ends = cells.iloc[order].groupby(bins[order]).agg(["first", "last"]).map(_short)
     names = [f"{first} to {last}" for first, last in ends.to_numpy()]
     codes = np.unique(bins, return_inverse=True)[1]
-    return codes, names + ["(missing)"] * (not is_known.all())
+    return codes, names if is_known.all() else [*names, "(missing)"]
 
 
 def _short(cell: object) -> str:

@@ -8,19 +8,20 @@ from sklearn.base import is_classifier
 
 from skunc._data import checks
 from skunc._data.tables.batch import Batch
-from skunc._data.tables.rows import count_rows, take_rows, thin
+from skunc._data.tables.rows import count_rows, take_rows
+from skunc._data.tables.schema import Schema
 from skunc._ensemble.wrappers import unwrap
+from skunc._maths.sampling import thin
+from skunc._models.encoder import NO_RAMPS, TableEncoder
 from skunc._types import Estimator, Table
 
-from .access import reach
+from .access import call_inner
 
 _MOST_ROWS = 1000  # Of a batch.
 _CANDIDATES = 1500  # The most promising rows, and as many others.
 _NEAR_COPY = 0.03  # In standard deviations, on average over the columns.
-_LENGTH = 1.0  # Over which errors are alike, in weighed standard deviations.
 _OPTIMISM = 0.2  # In standard deviations.
 _PESSIMISM = 0.5  # Chosen rows are taken to disappoint, so that the others hedge them.
-_MEMBERS = 0.5  # Their say in the correlation. Ten give only a rough one.
 _FLOOR = 0.1  # Of the noise. A base that states no doubt still gets a spread-out batch.
 
 
@@ -50,10 +51,10 @@ def select_batch(model: Estimator, X: Table, n: int, goal: str = "learn") -> np.
         left.
     """
     inner, X = unwrap(model, X)
-    goals = ["learn"] + ["maximize", "minimize"] * (not is_classifier(inner))
+    goals = ["learn"] if is_classifier(inner) else ["learn", "maximize", "minimize"]
     checks.require_argument("goal", goal, checks.one_of(*goals))
-    measure = ["variance"] * is_classifier(inner)
-    _, noise, doubt = reach("predict_uncertainty", inner, X, *measure)
+    measure = ["variance"] if is_classifier(inner) else []
+    _, noise, doubt = call_inner("predict_uncertainty", inner, X, *measure)
     X = checks.check_query(inner, X)
     checks.require_argument("n", n, checks.count(1, min(count_rows(X), _MOST_ROWS)))
     if doubt.size > len(doubt) and goal != "learn":
@@ -94,11 +95,8 @@ def _greedily(
     setback = np.zeros(len(points))  # Were each chosen row a deviation lower.
     for _ in range(n):
         is_allowed = is_fresh if is_fresh.any() else is_free
-        chosen.append(
-            best := int(
-                np.where(is_allowed, gains(covariance, setback), -np.inf).argmax()
-            )
-        )
+        best = int(np.where(is_allowed, gains(covariance, setback), -np.inf).argmax())
+        chosen.append(best)
         is_free[best] = False
         is_fresh &= np.sum((points - points[best]) ** 2, axis=1) > _NEAR_COPY**2
         link = covariance[best] / np.sqrt(max(covariance[best, best], 0) + noise[best])
@@ -114,22 +112,25 @@ def _geometry(model: Estimator, X: Table) -> tuple[np.ndarray, np.ndarray]:
     the members err together.
     """
     members = np.moveaxis(model.predict_members(X), 1, 0)
-    points, shares = members.reshape(len(members), -1), None
-    if model.reference_ is not None:
-        points, shares = model.reference_.points(Batch(X))
-    varies = np.ptp(points, axis=0) > 0
-    points = (points - points.mean(axis=0))[:, varies] / points.std(axis=0)[varies]
-    even = np.full(varies.sum(), 1 / max(varies.sum(), 1))
-    weighed = points * np.sqrt(even if shares is None else (even + shares[varies]) / 2)
-    closeness = (
-        np.exp(-cdist(weighed, weighed) / _LENGTH)
-        if varies.any()
-        else np.ones((len(points),) * 2)
+    if (reference := model.reference_) is None:
+        cells = members.reshape(len(members), -1)
+        schema, shares = Schema.fit(cells), np.full(cells.shape[1], 1 / cells.shape[1])
+    else:
+        cells, schema = reference.view.read(Batch(X)), reference.view.schema
+        shares = reference.column_shares
+    encoder = TableEncoder(schema)
+    encoder.fit(cells := encoder.arrange(cells), 0, _CANDIDATES)
+    points, columns = (
+        encoder.expand(cells, NO_RAMPS, float)[:, :-1],
+        encoder.plain_sources,
     )
+    even = 1 / max(len(set(columns)), 1)
+    weighed = points * np.sqrt((even + shares[columns]) / 2)
+    closeness = np.exp(-cdist(weighed, weighed))
     deviations = (members - members.mean(axis=1, keepdims=True)).reshape(
         len(members), -1
     )
     deviations /= np.linalg.norm(deviations, axis=1, keepdims=True) + 1e-300
-    together = 1 - _MEMBERS + _MEMBERS * deviations @ deviations.T
+    together = (1 + deviations @ deviations.T) / 2  # Ten give only a rough correlation.
     np.fill_diagonal(together, 1)
     return points * np.sqrt(even), closeness * together

@@ -8,9 +8,10 @@ from scipy.special import bdtr
 from sklearn.base import is_classifier
 
 from skunc._data import checks
+from skunc._ensemble.wrappers import innermost
 from skunc._types import Estimator, Table
 
-from .access import held_out, reach
+from .access import call_inner, held_out
 
 _MAIN_SHARE = 0.75
 _GROWTH = 1.01  # Of the rows, from one test to the next.
@@ -54,7 +55,7 @@ def referral_threshold(
             f"referral_threshold needs a classifier; got {type(model).__name__}. For a "
             "regressor, refer the rows whose interval is too wide."
         )
-    labels = held_out(model, X, y)
+    labels = innermost(model).classes_[held_out(model, X, y)]
     if len(labels) < (needed := _rows_needed(max_error, 1 - confidence)):
         least = math.ceil(1e4 * (1 - (1 - confidence) ** (1 / len(labels)))) / 1e4
         raise ValueError(
@@ -62,7 +63,7 @@ def referral_threshold(
             f"{needed} held-out rows, but there are {len(labels)}, which can show a "
             f"max_error of {least:g} at best. Hold out more rows, or ask for less."
         )
-    totals = reach("predict_uncertainty", model, X, "zero_one").total
+    totals = call_inner("predict_uncertainty", model, X, "zero_one").total
     return highest_safe(totals, model.predict(X) != labels, max_error, 1 - confidence)
 
 

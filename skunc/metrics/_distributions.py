@@ -3,21 +3,21 @@
 import numpy as np
 from scipy.special import ndtr
 
-from skunc._types import Frozen
+from skunc._types import AnyDistribution
 
 _NEWER_NAMES = {"sf": "ccdf", "ppf": "icdf", "isf": "iccdf"}
 _SCORES = np.linspace(-6, 6, 301)  # The normal scores of the cells that sum a CRPS.
 
 
-def call(dist: Frozen, name: str, values: np.ndarray | float) -> np.ndarray:
+def call(dist: AnyDistribution, name: str, values: np.ndarray | float) -> np.ndarray:
     return getattr(dist, name if hasattr(dist, name) else _NEWER_NAMES[name])(values)
 
 
-def mass(dist: Frozen, y: np.ndarray) -> np.ndarray:
+def mass(dist: AnyDistribution, y: np.ndarray) -> np.ndarray:
     return dist.pmf(y) if hasattr(dist, "pmf") else np.zeros(np.shape(y))
 
 
-def log_likelihood(dist: Frozen, y: np.ndarray) -> np.ndarray:
+def log_likelihood(dist: AnyDistribution, y: np.ndarray) -> np.ndarray:
     """Return the log probability at a point mass, and the log density elsewhere."""
     if not hasattr(dist, "logpmf"):
         return dist.logpdf(y)
@@ -27,13 +27,13 @@ def log_likelihood(dist: Frozen, y: np.ndarray) -> np.ndarray:
     return np.where(log_mass > -np.inf, log_mass, dist.logpdf(y))
 
 
-def crps_of(dist: Frozen, y: np.ndarray) -> np.ndarray:
+def crps_of(dist: AnyDistribution, y: np.ndarray) -> np.ndarray:
     median = call(dist, "ppf", np.full(y.shape, 0.5))
     has_masses = mass(dist, y).any() or mass(dist, median).any()
     return (_crps_over_values if has_masses else _crps_over_levels)(dist, y)
 
 
-def _crps_over_levels(dist: Frozen, y: np.ndarray) -> np.ndarray:
+def _crps_over_levels(dist: AnyDistribution, y: np.ndarray) -> np.ndarray:
     """Integrate twice the pinball loss, which is very accurate if it is smooth."""
     nodes, node_weights = np.polynomial.legendre.leggauss(40)
     # The loss has a kink at the level of y, so integrate each side of it. The
@@ -49,7 +49,7 @@ def _crps_over_levels(dist: Frozen, y: np.ndarray) -> np.ndarray:
     return scores
 
 
-def _crps_over_values(dist: Frozen, y: np.ndarray) -> np.ndarray:
+def _crps_over_values(dist: AnyDistribution, y: np.ndarray) -> np.ndarray:
     """Integrate the squared error of the cdf between quantiles.
 
     This is exact between neighbouring point masses, where the cdf is flat.

@@ -1,6 +1,5 @@
 """Scorers for searches and cross-validation, for which greater is better."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -8,24 +7,24 @@ from sklearn.base import is_classifier
 from sklearn.metrics import log_loss
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from skunc._questions.access import reach
+from skunc._questions.access import call_inner
+from skunc._saved.parts import Saved
 from skunc._types import Estimator, Table
 
 from ._scores import crps, interval_score, negative_log_likelihood
 
 
 @dataclass(frozen=True, repr=False)
-class _Scorer:
+class _Scorer(Saved, saved_as="scorer"):
     """An object, as ``make_scorer`` cannot reach a custom method through a Pipeline."""
 
     name: str
-    loss: Callable[[Estimator, Table, Table, Table], float]
     weight_request: bool | str | None = True
 
     def __call__(
         self, estimator: Estimator, X: Table, y_true: Table, sample_weight: Table = None
     ) -> float:
-        return -self.loss(estimator, X, y_true, sample_weight)
+        return -_LOSSES[self.name](estimator, X, y_true, sample_weight)
 
     def __repr__(self) -> str:
         return self.name
@@ -49,20 +48,22 @@ def _nll(model: Estimator, X: Table, y: Table, weights: Table) -> float:
         probabilities = model.predict_proba(X)
         return log_loss(y, probabilities, labels=model.classes_, sample_weight=weights)
     return negative_log_likelihood(
-        y, reach("predict_dist", model, X), sample_weight=weights
+        y, call_inner("predict_dist", model, X), sample_weight=weights
     )
 
 
 def _crps(model: Estimator, X: Table, y: Table, weights: Table) -> float:
-    return crps(y, reach("predict_dist", model, X), sample_weight=weights)
+    return crps(y, call_inner("predict_dist", model, X), sample_weight=weights)
 
 
 def _interval(model: Estimator, X: Table, y: Table, weights: Table) -> float:
     return interval_score(
-        y, *reach("predict_interval", model, X), sample_weight=weights
+        y, *call_inner("predict_interval", model, X), sample_weight=weights
     )
 
 
-nll_scorer = _Scorer("nll_scorer", _nll)
-crps_scorer = _Scorer("crps_scorer", _crps)
-interval_scorer = _Scorer("interval_scorer", _interval)
+_LOSSES = {"nll_scorer": _nll, "crps_scorer": _crps, "interval_scorer": _interval}
+
+nll_scorer = _Scorer("nll_scorer")
+crps_scorer = _Scorer("crps_scorer")
+interval_scorer = _Scorer("interval_scorer")

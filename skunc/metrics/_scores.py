@@ -7,16 +7,17 @@ from sklearn.utils import check_array, check_consistent_length, column_or_1d
 
 from skunc._data.checks import COUNT
 from skunc._data.labels import find_labels
-from skunc._data.training_set import read_targets, read_weights
+from skunc._data.targets import read_numbers
+from skunc._data.training_set import read_weights
 from skunc._maths.conformal import check_coverage
 from skunc._maths.decomposition import Uncertainty, as_probabilities
-from skunc._types import Frozen
+from skunc._types import AnyDistribution
 
 from ._distributions import crps_of, log_likelihood, mass
 
 
 def negative_log_likelihood(
-    y_true: ArrayLike, dist: Frozen, *, sample_weight: ArrayLike | None = None
+    y_true: ArrayLike, dist: AnyDistribution, *, sample_weight: ArrayLike | None = None
 ) -> float:
     """Return the mean of ``-log p(y)``, in nats. Lower is better.
 
@@ -43,7 +44,7 @@ def negative_log_likelihood(
 
 
 def crps(
-    y_true: ArrayLike, dist: Frozen, *, sample_weight: ArrayLike | None = None
+    y_true: ArrayLike, dist: AnyDistribution, *, sample_weight: ArrayLike | None = None
 ) -> float:
     """Return the continuous ranked probability score, in units of y. Lower is better.
 
@@ -149,7 +150,7 @@ def set_size(sets: ArrayLike, *, sample_weight: ArrayLike | None = None) -> floa
 
 
 def coverage_curve(
-    y_true: ArrayLike, dist: Frozen, *, sample_weight: ArrayLike | None = None
+    y_true: ArrayLike, dist: AnyDistribution, *, sample_weight: ArrayLike | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Compare the claimed and the observed coverage of central intervals.
 
@@ -174,7 +175,7 @@ def coverage_curve(
 
 
 def regression_calibration_error(
-    y_true: ArrayLike, dist: Frozen, *, sample_weight: ArrayLike | None = None
+    y_true: ArrayLike, dist: AnyDistribution, *, sample_weight: ArrayLike | None = None
 ) -> float:
     """Return the mean gap between claimed and observed coverage. Zero is best.
 
@@ -317,7 +318,7 @@ def _average(values: np.ndarray, sample_weight: ArrayLike | None) -> float:
 
 def _shaped_like(y_true: ArrayLike, shape: tuple[int, ...]) -> np.ndarray:
     """Match a column with a flat array, which would otherwise broadcast to n x n."""
-    y = read_targets(y_true)
+    y = read_numbers(y_true)
     if y.shape != shape and (y.shape[:1] != shape[:1] or y.size != np.prod(shape)):
         raise ValueError(
             f"y_true has shape {y.shape}, but the predictions have {shape}."
@@ -325,7 +326,7 @@ def _shaped_like(y_true: ArrayLike, shape: tuple[int, ...]) -> np.ndarray:
     return y.reshape(shape)
 
 
-def _targets_for(y_true: ArrayLike, dist: Frozen) -> np.ndarray:
+def _targets_for(y_true: ArrayLike, dist: AnyDistribution) -> np.ndarray:
     return _shaped_like(y_true, np.shape(dist.cdf(0)) or np.shape(y_true))
 
 

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import is_classifier
 
-from skunc._questions.access import measure_option, reach
-from skunc._types import Axes, Ends, Estimator, Frozen, Table
+from skunc._questions.access import call_inner, measure_option
+from skunc._types import AnyDistribution, Axes, Ends, Estimator, Table
 from skunc.metrics import coverage_curve, interval_coverage, risk_coverage_curve
 
 from ._display import Display, as_text, flat
@@ -66,7 +66,9 @@ class IntervalCalibrationDisplay(Display):
         ax : matplotlib Axes, default=None
             Where to draw.
         """
-        intervals = {c: reach("predict_interval", estimator, X, c) for c in coverages}
+        intervals = {
+            c: call_inner("predict_interval", estimator, X, c) for c in coverages
+        }
         return cls.from_predictions(
             y, intervals, sample_weight=sample_weight, name=name, ax=ax
         )
@@ -75,7 +77,7 @@ class IntervalCalibrationDisplay(Display):
     def from_predictions(
         cls,
         y_true: ArrayLike,
-        intervals: Mapping[float, Ends] | Frozen,
+        intervals: Mapping[float, Ends] | AnyDistribution,
         *,
         sample_weight: ArrayLike | None = None,
         name: str | None = None,
@@ -156,7 +158,9 @@ class RiskCoverageDisplay(Display):
         return cls.from_predictions(
             y,
             estimator.predict(X),
-            reach("predict_uncertainty", estimator, X, *measure_option(measure)).total,
+            call_inner(
+                "predict_uncertainty", estimator, X, *measure_option(measure)
+            ).total,
             loss="zero_one" if is_classifier(estimator) else "squared_error",
             threshold=threshold,
             sample_weight=sample_weight,

@@ -8,10 +8,9 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from skunc._data import checks
-from skunc._data.tables.rows import as_indexable, count_rows, take_rows
-from skunc._data.training_set import check_length
+from skunc._data.tables.rows import as_indexable, check_length, count_rows, take_rows
 from skunc._ensemble.wrappers import innermost
-from skunc._questions.access import reach, update
+from skunc._questions.access import call_inner, update
 from skunc._types import Axes, Ends, Estimator, Table
 
 from ._display import ALEATORIC_COLOR, Display, flat, label, name_of, show_bulk
@@ -96,7 +95,7 @@ class ForecastDisplay(Display):
         results = np.empty((3, n_rows))
         for rows in np.split(order, range(size, n_rows, size)):
             batch = take_rows(X, rows)
-            ends = reach("predict_interval", model, batch, coverage)
+            ends = call_inner("predict_interval", model, batch, coverage)
             results[:, rows] = [*map(flat, (model.predict(batch), *ends))]
             if update_every is not None:
                 update(model, batch, flat(y)[rows])

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from skunc._data.tables.columns import find_column
 from skunc._data.tables.dates import Dates
 from skunc._data.tables.numbers import DURATIONS, Numbers
 from skunc._data.tables.rows import is_frame
@@ -56,12 +57,12 @@ def read_axis(
     name = column.name if isinstance(column.name, str) else f"x{column.name}"
     schema = Schema.fit(column.to_frame())
     observed = schema.read(column.to_frame()).numbers[:, 0]
-    if schema.kinds == ["category"]:
+    if schema.holds == ["category"]:
         raise ValueError(
             f"Feature {column.name!r} has dtype {column.dtype}; choose a numeric one, "
             "or a date."
         )
-    if schema.kinds == ["number"]:
+    if schema.holds == ["number"]:
         bulk = without_outliers(observed)
         low, high = limits or (bulk.min(), bulk.max())
         return Axis(name, observed, np.linspace(low, high, resolution))
@@ -92,11 +93,7 @@ def _like(column: pd.Series, values: np.ndarray) -> Any:
 
 
 def _column_name(frame: pd.DataFrame, feature: Feature) -> Any:
-    if feature in frame.columns:
-        return feature
-    if not isinstance(feature, str) and 0 <= feature < frame.shape[1]:
-        return frame.columns[feature]
-    raise ValueError(f"X has no feature {feature!r}; it has {frame.columns.tolist()}.")
+    return frame.columns[find_column(frame.columns.tolist(), feature, "feature")]
 
 
 def _typical_row(column: pd.Series) -> int:

@@ -152,6 +152,8 @@ def sklearn_models():
 def own_models():
     small = {"hidden_layer_sizes": (4,), "max_iter": 20}
     network = skunc.NeuralRegressor(**small, warm_start=True)
+    yield "default", regressor(None, n_estimators=4), "shops", SALES, {}
+    yield "tracked sets", classifier(None, n_estimators=2), "shops", GRADES, {}
     yield "regressor", regressor(network), "table", TARGET, {}
     yield "levels", regressor(network), "levels", TARGET, {}
     yield "updated", regressor(network), "table", TARGET, {}
@@ -223,6 +225,13 @@ def fit_sample(models):
     return sample
 
 
+def loose_parts():
+    """What users may save without its model."""
+    model = regressor([Ridge(), skunc.TreesRegressor()]).fit(NUMBERS, TARGET**2)
+    member, dist = model.estimators_[1], model.predict_dist(NUMBERS[:9])
+    return member, dist, NUMBERS[:9], [member.predict(NUMBERS[:9]), dist.ppf(0.3)]
+
+
 KINDS = {
     f"sklearn_{SKLEARN}": sklearn_models,
     f"full_{SKLEARN}": full_models,
@@ -232,6 +241,6 @@ KINDS = {
 
 if __name__ == "__main__":
     kind, number = sys.argv[1:]
-    sample = fit_sample(KINDS[kind]())
+    sample = loose_parts() if kind.startswith("parts") else fit_sample(KINDS[kind]())
     with open(Path(__file__).with_name(f"format_{number}_{kind}.pickle"), "xb") as file:
         pickle.dump(sample, file, 4)

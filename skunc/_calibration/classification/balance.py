@@ -9,12 +9,12 @@ from scipy.optimize import minimize, minimize_scalar
 from scipy.special import log_softmax
 
 from skunc._calibration.evidence import Evidence
-from skunc._data.tables.rows import thin
+from skunc._maths.sampling import ROWS_FOR_A_MODEL, thin
 
-_MOST_VALUES = 100_000
 _CLEAR_SHIFT = 4  # In standard errors, since there may be many classes.
 # No weight makes a base certain and wrong this often. Naive Bayes is.
-_CERTAIN_MISS, _MOST_CERTAIN_MISSES = 0.01, 0.03
+_CERTAIN_MISS = 0.01
+_MOST_CERTAIN_MISSES = 0.03
 # Weighted probabilities are about as sharp as the labels ask for, or else too sharp.
 _RIGHT_POWERS = 0.7, 1.4
 _SOME_VOTES = 0.1  # Of the class's frequency.
@@ -34,11 +34,11 @@ def measure_class_weights(evidence: Evidence, pooled: np.ndarray) -> np.ndarray:
     flows = (truth * shares[:, None]).T @ pooled + 1 / size / n_classes
     moves = flows / frequencies[:, None] - np.eye(n_classes)
     weighted = np.linalg.solve(moves.T + 1, np.ones(n_classes))
-    rows = thin(len(pooled), _MOST_VALUES // n_classes)
-    news = np.log((pooled[rows] + 1 / size) / weighted)
+    rows = thin(len(pooled), ROWS_FOR_A_MODEL)
+    log_odds = np.log((pooled[rows] + 1 / size) / weighted)
 
     def loss(power: float) -> float:
-        fitted = log_softmax(power * news + np.log(frequencies), axis=1)
+        fitted = log_softmax(power * log_odds + np.log(frequencies), axis=1)
         return -shares[rows] @ np.vecdot(fitted, truth[rows])
 
     power, (low, high) = minimize_scalar(loss, bounds=(0, 3)).x, _RIGHT_POWERS
@@ -53,7 +53,7 @@ def measure_class_weights(evidence: Evidence, pooled: np.ndarray) -> np.ndarray:
 
 def measure_tilt(evidence: Evidence, pooled: np.ndarray) -> tuple[float, np.ndarray]:
     """Return the log power and the classes' factors that fit the labels best."""
-    rows = thin(len(pooled), _MOST_VALUES // pooled.shape[1])
+    rows = thin(len(pooled), ROWS_FOR_A_MODEL)
     logs, weights = np.log(pooled[rows] + 0.1 / len(rows)), evidence.weights[rows]
     truth = np.eye(pooled.shape[1])[evidence.targets[rows]] * weights[:, None]
     logs -= logs.mean(axis=1, keepdims=True)
@@ -61,9 +61,8 @@ def measure_tilt(evidence: Evidence, pooled: np.ndarray) -> tuple[float, np.ndar
 
     def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
         # A standard normal prior keeps a class that y lacks possible.
-        fitted = log_softmax(
-            (powers := np.exp(point[0]) * logs) + usual + point[1:], axis=1
-        )
+        powers = np.exp(point[0]) * logs
+        fitted = log_softmax(powers + usual + point[1:], axis=1)
         errors = np.exp(fitted) * weights[:, None] - truth
         slope = np.append(np.sum(errors * powers), errors.sum(axis=0))
         return point @ point / 2 - np.sum(truth * fitted), slope + point

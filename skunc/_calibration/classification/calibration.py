@@ -1,27 +1,25 @@
 """Turn classifiers' outputs into probabilities that match their real errors."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy.optimize import minimize
 
 from skunc._calibration.evidence import Evidence
-from skunc._calibration.noise import fit_noise_model
 from skunc._calibration.rarity import Rarity
-from skunc._calibration.side_model import SideModel
+from skunc._calibration.side_model import SideModel, can_learn_from, fit_sizes
 from skunc._data.tables.batch import Batch
-from skunc._data.tables.rows import thin
 from skunc._maths.conformal import effective_size
 from skunc._maths.decomposition import sum_classes
+from skunc._maths.sampling import ROWS_FOR_A_MODEL, thin
 from skunc._saved.parts import Saved
 
 from .balance import measure_class_weights, measure_tilt
 
-# Three parameters need no more than so many probabilities, or so many rows.
-_MOST_VALUES, _LEAST_ROWS = 100_000, 2000
 # The search, over the log power, the offset and the slope, starts near no change.
-_START, _BOUNDS = [0, 0.02, 0.3], [(-3, 3), (0, 1), (0, 10)]
+_START = [0, 0.02, 0.3]
+_BOUNDS = [(-3, 3), (0, 1), (0, 10)]
 
 
 @dataclass(frozen=True)
@@ -36,23 +34,25 @@ class ProbabilityCalibration(Saved, saved_as="probability calibration"):
     ``tilt`` multiplies each class first.
     """
 
-    power: float
-    offset: float
-    slope: float
     confusion: np.ndarray
     floor: np.ndarray
-    noise_model: SideModel | None
     frequencies: np.ndarray
+    power: float = 1.0
+    tilt: np.ndarray | float = 1.0
+    offset: float = 0.0
+    slope: float = 0.0
+    noise_model: SideModel | None = None
     rarity: Rarity | None = None
     brier: float = 1.0
-    tilt: np.ndarray | float = 1.0
 
     @classmethod
-    def fit(cls, evidence: Evidence, raw: np.ndarray) -> tuple[Self, np.ndarray]:
+    def fit(
+        cls, evidence: Evidence, raw: np.ndarray
+    ) -> tuple["ProbabilityCalibration", np.ndarray]:
         """Return the calibration, and what it makes of the pooled probabilities."""
         data, labels, n_classes = evidence.data, evidence.targets, raw.shape[1]
         log_power, tilt, class_weights = 0.0, np.ones(n_classes), np.ones(n_classes)
-        if evidence.is_frozen:
+        if evidence.mends_bias:
             log_power, tilt = measure_tilt(evidence, raw)
         else:
             class_weights = measure_class_weights(evidence, raw)
@@ -60,37 +60,28 @@ class ProbabilityCalibration(Saved, saved_as="probability calibration"):
         truth = labels[:, None] == np.arange(n_classes)
         brier = sum_classes((raw - truth) ** 2)
         noise_model, errors = None, np.zeros(len(labels))
-        if evidence.needs_noise_model and SideModel.can_learn_from(evidence):
-            noise_model, relative = fit_noise_model(
+        if evidence.needs_noise_model and can_learn_from(evidence):
+            noise_model, logs = fit_sizes(
                 evidence, _favourite(raw), brier[:, None], False
             )
-            errors = relative[:, 0]
+            errors = np.exp(logs[:, 0])
 
         size = effective_size(brier, evidence.weights, evidence.groups)
-        counts = (
-            np.bincount(data.targets, data.weights_or_ones, n_classes) * class_weights
-        )
+        counts = np.bincount(data.targets, data.weights_or_ones, n_classes)
+        counts = counts * class_weights
         prior = (counts + counts.sum() / size / 2) / counts.sum()
         prior /= prior.sum()
         shares = weights / weights.sum()
         confusion = _confusion(raw.T @ (truth * shares[:, None]), prior, size)
-        start = cls(
-            np.exp(log_power),
-            0,
-            0,
-            confusion,
-            prior / (size + 1),
-            noise_model,
-            prior,
-            tilt=tilt,
+        rarity, _ = Rarity.fit(evidence, truth)
+        start = cls(confusion, prior / (size + 1), prior, np.exp(log_power), tilt)
+        start = replace(
+            start, noise_model=noise_model, rarity=rarity, brier=brier.mean()
         )
 
-        values_per_row = n_classes * int(evidence.pool.counts.max())
-        rows = thin(len(labels), max(_LEAST_ROWS, _MOST_VALUES // values_per_row))
+        rows = thin(len(labels), ROWS_FOR_A_MODEL)
         sample = evidence.select(rows)
         fitted = start._tuned(sample, errors[rows], weights[rows], size)
-        rarity, _ = Rarity.fit(evidence, truth)
-        fitted = replace(fitted, rarity=rarity, brier=brier.mean() + 1e-12)
         return fitted, fitted._smooth(fitted._pooled(evidence), errors)
 
     @classmethod
@@ -98,7 +89,7 @@ class ProbabilityCalibration(Saved, saved_as="probability calibration"):
         """With no row out of bag, trust members as Laplace's rule trusts one row."""
         even = np.full((n_classes, n_classes), 1 / n_classes)
         return cls(
-            1, n_classes / (n_classes + 1), 0, even, np.zeros(n_classes), None, even[0]
+            even, np.zeros(n_classes), even[0], offset=n_classes / (n_classes + 1)
         )
 
     def apply(self, batch: Batch, members: np.ndarray) -> np.ndarray:
@@ -112,7 +103,9 @@ class ProbabilityCalibration(Saved, saved_as="probability calibration"):
             # Members move towards guesses that keep their mean: only the split moves.
             variance = self.rarity.predict(batch).sum(axis=1, keepdims=True)
             guesses = _guesses(members.mean(axis=0), len(members))
-            members += np.sqrt(variance / (variance + self.brier)) * (guesses - members)
+            members += np.sqrt(variance / (variance + self.brier + 1e-12)) * (
+                guesses - members
+            )
         return members
 
     def with_guesses(self, members: np.ndarray, doubt: np.ndarray) -> np.ndarray:
@@ -148,13 +141,13 @@ class ProbabilityCalibration(Saved, saved_as="probability calibration"):
 
     def _tuned(
         self, evidence: Evidence, errors: np.ndarray, weights: np.ndarray, size: float
-    ) -> Self:
+    ) -> "ProbabilityCalibration":
         """Fit the power and the share to the pooled log loss."""
         true_class = np.arange(len(errors)), evidence.targets
         shares, top_error = weights / weights.sum(), errors.max() or 1
         pooled: dict[float, np.ndarray] = {}
 
-        def candidate(point: np.ndarray) -> Any:
+        def candidate(point: np.ndarray) -> "ProbabilityCalibration":
             log_power, offset, slope = point
             return replace(
                 self,

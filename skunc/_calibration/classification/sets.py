@@ -1,5 +1,6 @@
 """Conformal sets of labels."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -11,9 +12,12 @@ from skunc._maths.conformal import (
     lowest_plausible,
     sorted_scores,
 )
+from skunc._maths.robust import SEVERAL
 from skunc._saved.parts import Saved
 
-_LEAST_WINDOW, _MISSES_PER_WINDOW, _MOST_RECENT = 200, 20, 10_000
+MOST_OUTCOMES = 10_000
+
+_MISSES_PER_WINDOW = 20
 
 
 @dataclass(frozen=True)
@@ -51,8 +55,8 @@ class SetCalibration(Saved, saved_as="sets"):
 
     def updated(self, probabilities: np.ndarray, labels: np.ndarray) -> Self:
         new = _contiguous(probabilities, self.order)[np.arange(len(labels)), labels]
-        scores = np.append(self.recent[0], new)[-_MOST_RECENT:]
-        labels = np.append(self.recent[1], labels)[-_MOST_RECENT:]
+        scores = np.append(self.recent[0], new)[-MOST_OUTCOMES:]
+        labels = np.append(self.recent[1], labels)[-MOST_OUTCOMES:]
         return replace(self, recent=(scores, labels), knows_drift=True)
 
     def thresholds(
@@ -88,13 +92,27 @@ class SetCalibration(Saved, saved_as="sets"):
         return _contiguous(chosen, self.order)
 
 
+def unlinkable(probabilities: np.ndarray) -> np.ndarray:
+    """Give runs of rows one probability of each class, whatever their labels.
+
+    Out-of-bag probabilities are saved. Exact scores would tell each row's label.
+    """
+    n_rows, blurred = len(probabilities), probabilities.copy()
+    size = max(SEVERAL, math.isqrt(n_rows) // 3)
+    runs = np.arange(n_rows) * max(2, n_rows // size) // max(n_rows, 1)
+    for column in blurred.T:
+        order = np.argsort(column)
+        column[order] = np.bincount(runs, column[order])[runs] / np.bincount(runs)[runs]
+    return blurred
+
+
 def _threshold(
     scores: np.ndarray, recent: np.ndarray, coverage: float, rows: str
 ) -> float:
     """Use the latest outcomes. While they are few, held-out scores make up the rest."""
     check_coverage(coverage)
     if len(recent):
-        wanted = max(_LEAST_WINDOW, round(_MISSES_PER_WINDOW / (1 - coverage)))
+        wanted = round(_MISSES_PER_WINDOW / (1 - max(coverage, 0.9)))
         n_old = np.clip(wanted - len(recent), 0, len(scores))
         places = ((np.arange(n_old) + 0.5) / max(n_old, 1) * len(scores)).astype(int)
         scores = np.sort(np.append(scores[places], recent[-wanted:]))

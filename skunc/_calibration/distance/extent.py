@@ -5,13 +5,12 @@ from typing import Self
 
 import numpy as np
 
+from skunc._maths.robust import SEVERAL, run_quantiles
 from skunc._saved.parts import Saved
 
 # Values thin out towards a tail, so an empty stretch starts only after a margin: so
 # many times the spacing to expect there, judging by the outermost few.
-_MARGIN, _TAIL_SPACINGS = 2, 5
-# Beyond so many standard deviations, a gap's edge covers a share of its own size.
-_HEAVY_TAIL, _TAIL_SLACK = 4, 0.4
+_MARGIN = 2
 _LEAST_GAP = 0.25  # In standard deviations.
 _FAR_OUTLIER = 3  # In ranges between the first and the last decile.
 _CONSTANT_SCALE = 1e-3  # Of its value. A smaller change to a constant is rounding.
@@ -80,19 +79,18 @@ def _of_levels(codes: np.ndarray) -> Described:
 def _of_numbers(ordered: np.ndarray) -> Described:
     if not (n := len(ordered)):
         return 0.0, 1.0, np.empty((0, 2))
-    low, centre, high = ordered[[n // 10, n // 2, n - 1 - n // 10]]
-    values, reach = ordered - centre, _FAR_OUTLIER * (high - low) or np.inf
-    scale = values.clip(-reach, reach).std() or _CONSTANT_SCALE * (abs(centre) or 1)
+    low, centre, high = run_quantiles(ordered, [0.1, 0.5, 0.9])
+    values, limit = ordered - centre, _FAR_OUTLIER * (high - low) or np.inf
+    scale = values.clip(-limit, limit).std() or _CONSTANT_SCALE * (abs(centre) or 1)
     edges = np.concatenate([[-np.inf], values / scale, [np.inf]])
     widths = edges[1:] - edges[:-1]
     places = np.flatnonzero(widths > _LEAST_GAP)
     # In an exponential tail, the spacing at rank k from the end falls as 1 / k.
-    ranks = np.arange(1, min(_TAIL_SPACINGS + 1, n))
+    ranks = np.arange(1, min(SEVERAL + 1, n))
     tails = np.sort([widths[ranks] * ranks, widths[n - ranks] * ranks])
     usual = tails[:, len(ranks) // 2, None] if n > 1 else 0
     margins = _MARGIN * np.max(usual / np.maximum([places, n - places], 1), axis=0)
     margins += np.isfinite(widths[places]) * _LEAST_GAP / 2
     ends = np.array([edges[places], edges[places + 1]])
-    far_out = np.where(np.isinf(widths[places]), 0, np.abs(ends) - _HEAVY_TAIL).clip(0)
-    stretches = (ends + [[1], [-1]] * (margins + _TAIL_SLACK * far_out)).T
+    stretches = (ends + [[1], [-1]] * margins).T
     return centre, scale, stretches[stretches[:, 0] < stretches[:, 1]]

@@ -5,30 +5,14 @@ from sklearn import config_context
 from sklearn.tree import ExtraTreeRegressor
 
 from skunc._maths.screening import likeliest
+from skunc._models.trees.forest import MOST_LEAVES
 
-_N_TREES, _LEAF_ROWS, _MOST_LEAVES = 8, 3, 64
+_N_TREES = 8
+_MOST_ROWS = 1000
 _MOST_COLUMNS = 200
 _CLEAR_SPLIT = 16  # A squared t statistic that chance seldom reaches.
 # What the trees leave unexplained goes to all columns alike, but only if it is most.
 _DIFFUSE_POWER = 8
-
-
-def level_effects(
-    codes: np.ndarray, predictions: np.ndarray, n_codes: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return each code's mean prediction, and each row's from the other half's rows.
-
-    Of several centred predictions, the one that differs most between codes is used.
-    """
-    half = np.arange(len(codes)) % 2
-
-    def add_up(values: np.ndarray | None) -> np.ndarray:
-        return np.bincount(2 * codes + half, values, 2 * n_codes).reshape(n_codes, 2)
-
-    counts, sums = add_up(None), np.array([*map(add_up, predictions.T)])
-    means, totals = sums / (counts + 1), counts.sum(axis=1)
-    best = np.argmax(means.prod(axis=2) @ totals)
-    return sums[best].sum(axis=1) / (totals + 1), means[best][codes, 1 - half]
 
 
 def column_shares(inputs: np.ndarray, predictions: np.ndarray, seed: int) -> np.ndarray:
@@ -36,15 +20,14 @@ def column_shares(inputs: np.ndarray, predictions: np.ndarray, seed: int) -> np.
 
     Splits that chance could give count for nothing, so an idle column gets about zero.
     """
+    inputs, predictions = inputs[:_MOST_ROWS], predictions[:_MOST_ROWS]
     predictions = predictions / (predictions.std() or 1)
-    gains, columns = (
-        np.zeros(inputs.shape[1]),
-        likeliest(inputs, predictions, _MOST_COLUMNS),
-    )
+    gains = np.zeros(inputs.shape[1])
+    columns = likeliest(inputs, predictions, _MOST_COLUMNS)
     inputs = np.asfortranarray(inputs[:, columns], np.float32)
     tree = ExtraTreeRegressor(
-        min_samples_leaf=_LEAF_ROWS,
-        max_leaf_nodes=_MOST_LEAVES,
+        min_samples_leaf=3,
+        max_leaf_nodes=MOST_LEAVES,
         random_state=np.random.RandomState(seed),
     )
     with config_context(skip_parameter_validation=True):

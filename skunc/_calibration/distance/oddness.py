@@ -1,17 +1,23 @@
 """A conformal p-value for how odd a row is, whatever the model makes of it."""
 
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from skunc._data.tables.schema import Schema
+from skunc._maths.clusters import cluster, offsets_from
+from skunc._maths.robust import SEVERAL
+from skunc._models.encoder import NO_RAMPS, TableEncoder
+from skunc._saved.parts import Saved
+
 from .extent import Extent
 
-_N_NEIGHBOURS = 3
-_MOST_FLAGS = 12  # For each category's commonest levels.
+_FLAG_BUDGET = 100
 _LEAST_VARIANCE = 0.003  # In any direction, so that rounding is not blown up.
-_CELL_WEIGHT = 4  # A new level is as odd as a row fifty times as far out as most.
+_CELL_WEIGHT = 6  # A new level is as odd as a row ten times as far out as most.
 
 
 class Familiarity(NamedTuple):
@@ -27,69 +33,76 @@ class Familiarity(NamedTuple):
         return pd.DataFrame(self._asdict(), index=index)
 
 
-class Oddness:
-    """Scores rows against some training rows, and ranks them among the others.
+@dataclass(frozen=True)
+class Oddness(Saved, saved_as="oddness"):
+    """Scores rows against summaries of some training rows, and ranks them among others.
 
-    A score adds a row's whitened distance from its neighbours to the distance of each
-    cell from its column's values. Heavy tails are bent in first.
+    A score adds how far a row is from the nearest of the ``centres``, each the mean of
+    several rows, to how far each cell is from its column's values. For the first, each
+    of the main ``axes`` of the inputs shrinks by its gain, so that all vary alike.
     """
 
-    def __init__(
-        self, reference: np.ndarray, others: np.ndarray, is_category: np.ndarray
-    ) -> None:
-        self._is_category, self._raw = is_category, Extent.fit(reference, is_category)
-        self._extent = Extent.fit(bent := self._bend(reference), is_category)
-        categories, every = np.flatnonzero(is_category), np.arange(len(is_category))
-        self._flagged = categories.repeat(_MOST_FLAGS)
-        self._flag_codes = np.tile(np.arange(_MOST_FLAGS), len(categories))
-        self._varies = np.ptp(inputs := self._inputs(bent), axis=0) > 0
-        self._owners = np.concatenate([every, every, self._flagged])[self._varies]
-        self._mean = inputs[:, self._varies].mean(axis=0)
-        inputs = inputs[:, self._varies] - self._mean
-        _, sizes, self._axes = np.linalg.svd(inputs, full_matrices=False)
-        variances = sizes**2 / len(inputs)
+    encoder: TableEncoder
+    extent: Extent
+    cell_weight: float
+    axes: np.ndarray
+    gains: np.ndarray
+    centres: np.ndarray
+    usual_square: float = 1.0
+    scores: np.ndarray = field(default_factory=lambda: np.empty(0))
+
+    @classmethod
+    def fit(cls, schema: Schema, cells: np.ndarray, others: np.ndarray) -> Self:
+        """Summarise some shuffled rows, and score the ``others``."""
+        encoder = TableEncoder(schema)
+        encoder.fit(encoder.arrange(cells), 0, _FLAG_BUDGET)
+        inputs = _encode(encoder, cells)
+        _, sizes, axes = np.linalg.svd(
+            inputs - inputs.mean(axis=0), full_matrices=False
+        )
         # With few rows, a direction in which they happen to agree means little.
         crowding = min(1, inputs.shape[1] / len(inputs)) ** 2
-        floor = _LEAST_VARIANCE + crowding * variances.sum() / max(inputs.shape[1], 1)
-        self._gains = np.sqrt(floor / (variances + floor)) - 1
-        self._leverages = 1 + ((1 + self._gains) ** 2 - 1) @ self._axes**2
-        self._reference = self._whiten(inputs)
-        cells, distances, _ = self._measure(others)
-        self._usual = np.quantile(distances, 0.9) or floor
-        self._scores = np.sort(cells.sum(axis=1) + np.log1p(distances / self._usual))
+        floor = _LEAST_VARIANCE + crowding * inputs.var(axis=0).mean()
+        n_axes = len(inputs) // SEVERAL  # All of them would span single rows.
+        gains = np.sqrt(floor / (sizes[:n_axes] ** 2 / len(inputs) + floor))
+        extent = Extent.fit(cells, schema.is_category)
+        model = cls(encoder, extent, _CELL_WEIGHT, axes[:n_axes].copy(), gains, inputs)
+        model = replace(model, centres=cluster(model._whiten(inputs)))
+        squares = np.sum(model._offsets(others) ** 2, axis=1)
+        model = replace(model, usual_square=np.quantile(squares, 0.9) or floor)
+        scores = model._cell_scores(others).sum(axis=1) + model._joint_scores(squares)
+        return replace(model, scores=np.sort(scores))
 
-    def judge(self, rows: np.ndarray) -> list[np.ndarray]:
+    def judge(self, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return each row's p-value, and the position of the column to blame."""
-        cells, distances, offsets = self._measure(rows)
-        joint = np.log1p(distances / self._usual)
+        own, offsets = self._cell_scores(cells), self._offsets(cells)
+        joint = self._joint_scores(squares := np.sum(offsets**2, axis=1))
         # The slack keeps ties, which rounding would otherwise break either way.
-        n_below = self._scores.searchsorted(cells.sum(axis=1) + joint - 1e-9)
+        n_below = self.scores.searchsorted(own.sum(axis=1) + joint - 1e-9)
         # How much of the distance would go if one input were free to move.
-        pulls = self._whiten(offsets) ** 2 / self._leverages
-        pulls *= (joint / np.sum(offsets**2, axis=1).clip(1e-300))[:, None]
-        blame = np.zeros(cells.shape)
-        np.maximum.at(blame.T, self._owners, pulls.T)
-        return [1 - n_below / (len(self._scores) + 1), (blame + cells).argmax(axis=1)]
+        leverages = 1 + (self.gains**2 - 1) @ self.axes**2
+        pulls = self._whiten(offsets) ** 2 / leverages
+        pulls *= (joint / squares.clip(1e-300))[:, None]
+        blame = np.zeros(own.shape)
+        np.maximum.at(blame.T, self.encoder.plain_sources, pulls.T[:-1])
+        return 1 - n_below / (len(self.scores) + 1), (blame + own).argmax(axis=1)
 
-    def _measure(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return the cells' scores, and the rows' distances and offsets from others."""
-        bent = self._bend(rows)
-        cells = _CELL_WEIGHT * self._extent.depths(self._extent.standardise(bent)) ** 2
-        points = self._whiten(self._inputs(bent)[:, self._varies] - self._mean)
-        squares = points @ (-2 * self._reference.T) + np.sum(self._reference**2, axis=1)
-        count = min(_N_NEIGHBOURS, len(self._reference))
-        nearest = np.argpartition(squares, count - 1, axis=1)[:, :count]
-        offsets = points[:, None] - self._reference[nearest]
-        return cells, np.sum(offsets**2, axis=2).mean(axis=1), offsets.mean(axis=1)
+    def _cell_scores(self, cells: np.ndarray) -> np.ndarray:
+        depths = self.extent.depths(values := self.extent.standardise(cells))
+        edges = np.nan_to_num(np.abs(values) - depths)  # A step counts less far out.
+        return self.cell_weight * np.arcsinh(depths / np.hypot(1, edges)) ** 2
 
-    def _bend(self, rows: np.ndarray) -> np.ndarray:
-        return np.where(
-            self._is_category, rows, np.arcsinh(self._raw.standardise(rows))
-        )
+    def _joint_scores(self, squares: np.ndarray) -> np.ndarray:
+        return np.log1p(squares / self.usual_square)
 
-    def _inputs(self, bent: np.ndarray) -> np.ndarray:
-        gaps, flags = np.isnan(bent), bent[:, self._flagged] == self._flag_codes
-        return np.hstack([np.where(gaps | self._is_category, 0, bent), gaps, flags])
+    def _offsets(self, cells: np.ndarray) -> np.ndarray:
+        points = self._whiten(_encode(self.encoder, cells))
+        return offsets_from(self.centres, points)
 
     def _whiten(self, inputs: np.ndarray) -> np.ndarray:
-        return inputs + (inputs @ self._axes.T * self._gains) @ self._axes
+        return inputs + (inputs @ self.axes.T * (self.gains - 1)) @ self.axes
+
+
+def _encode(encoder: TableEncoder, cells: np.ndarray) -> np.ndarray:
+    """Heavy tails are bent in."""
+    return np.arcsinh(encoder.expand(encoder.arrange(cells), NO_RAMPS, np.float64))

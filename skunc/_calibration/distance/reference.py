@@ -1,140 +1,107 @@
-"""What a fitted model remembers of its training rows, to tell how new rows differ."""
+"""Summaries of the training rows, by which a model tells how new rows differ."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
-import pandas as pd
 
+from skunc._calibration.evidence import Evidence
 from skunc._data.tables.batch import Batch
 from skunc._data.tables.view import View
-from skunc._maths.effects import slots_of
+from skunc._maths.sampling import ROWS_FOR_A_MEAN, ROWS_FOR_A_TAIL
 from skunc._saved.parts import Saved
+from skunc._types import Estimator
 
-from .distance import Distance
+from .distance import KnownRows
 from .extent import Extent
+from .far import FarDoubt, FarVariance
 from .oddness import Oddness
 
-_KEPT_ROWS, _KEPT_CELLS = (300, 2000), 200_000
-_TURNS = np.sqrt([2, 3, 5, 7])
-_NEIGHBOUR_SHARE = 0.4  # The other rows set the p-values, and so the least of them.
+_MOST_CELLS = 2_000_000
+_RANKED_SHARE = 0.6  # Of the rows. They set the p-values, and so the least of them.
+_MOST_ROWS = 2000
 
 
-@dataclass(frozen=True)
-class Drift(Saved, saved_as="drift"):
-    """How much worse the base did over a ``span`` of time that it had not seen.
+class Sample(NamedTuple):
+    """A bounded number of training rows in random order, and a view of them."""
 
-    ``sizes`` holds a variance for each target, or for a classifier the rate at which
-    its knowledge fades: minus the logarithm of the share that is left.
-    """
+    rows: np.ndarray
+    batch: Batch
+    view: View | None
 
-    column: int
-    last: float
-    span: float
-    sizes: np.ndarray
-
-    def at(self, times: np.ndarray) -> np.ndarray:
-        """It grows as a random walk does, and errs high: one period is one draw."""
-        ahead = times[:, None] - self.last
-        return np.where(ahead > 0, 1 + ahead / self.span, 0) * self.sizes
+    @classmethod
+    def draw(
+        cls,
+        batch: Batch,
+        rows: np.ndarray,
+        steps: Sequence[Estimator] = (),
+        names: list[str] | None = None,
+    ) -> Self:
+        n_cells = getattr(batch.X, "nnz", np.prod(getattr(batch.X, "shape", len(rows))))
+        size = _MOST_CELLS * len(rows) // max(n_cells, 1)
+        size = np.clip(size, 2 * ROWS_FOR_A_MEAN, ROWS_FOR_A_TAIL)
+        rows = np.random.default_rng(0).permutation(rows)[:size]
+        return cls(rows, part := batch[rows], View.find(part, steps, names))
 
 
 @dataclass(frozen=True)
 class Reference(Saved, saved_as="reference"):
-    """A distance for each target or for all classes, and two samples of the rows."""
+    """``far`` holds a part for each target, or one for all classes."""
 
     view: View
-    distances: list[Distance]
-    neighbours: np.ndarray
-    others: np.ndarray
-    drift: Drift | None = None
+    far: Sequence[FarVariance | FarDoubt]
+    oddness: Oddness
 
     @classmethod
     def fit(
-        cls,
-        view: View,
-        cells: np.ndarray,
-        units: np.ndarray,
-        predictions: list[tuple[np.ndarray, float]],
-        is_regression: bool,
-        seed: int,
-    ) -> Self:
-        """Learn from shuffled rows, of which the first have out-of-bag predictions.
-
-        There is a block of those, with its mean squared error, for each distance. Rows
-        of one unit are related, and stay on one side of the split.
-        """
-        is_category, cells = view.schema.is_category, cells.copy()
+        cls, sample: Sample, evidence: Evidence, far: type[FarVariance | FarDoubt]
+    ) -> Self | None:
+        if (view := sample.view) is None:
+            return None
+        data, schema = evidence.data, view.schema
+        pooled = evidence.for_all_rows(evidence.pooled)[sample.rows]
+        order = np.argsort(is_unknown := np.isnan(pooled[:, 0]), kind="stable")
+        cells, rows = view.read(sample.batch)[order], sample.rows[order]
+        units = rows if data.groups is None else data.groups[rows]
         units = np.unique(units, return_inverse=True)[1]
-        for column in np.flatnonzero(is_category):
+        for column in np.flatnonzero(schema.is_category):
             cells[_is_lone_level(cells[:, column], units), column] = -1
-        extent = Extent.fit(cells, is_category)
-        if is_regression:  # There, a new level of many is a term of the variance.
-            extent.scale[list(view.schema.many_levels)] = np.inf
-        distances = [
-            Distance.fit(cells, is_category, extent, *each, seed)
-            for each in predictions
-        ]
-        random, n_units = np.random.default_rng(seed), units.max() + 1
-        rows = random.permutation(len(cells))
-        rows = rows[: np.clip(_KEPT_CELLS // cells.shape[1], *_KEPT_ROWS)]
-        is_near = random.permutation(n_units)[units[rows]] < _NEIGHBOUR_SHARE * n_units
-        if is_near.all() or not is_near.any():
-            is_near = np.arange(len(rows)) % 2 == 0
-        return cls(view, distances, cells[rows[is_near]], cells[rows[~is_near]])
 
-    def variance(self, batch: Batch, mean: np.ndarray) -> np.ndarray:
-        """Return the ``(row, target)`` epistemic variance of far and of later rows."""
-        cells, drift = self._read(batch)
-        pairs = zip(self.distances, cells, mean.T, strict=True)
-        return np.transpose([far.variance(*row) for far, *row in pairs]) + drift
+        known = np.nan_to_num(pooled[order[: max(1, np.sum(~is_unknown))]])
+        extent = Extent.fit(cells, schema.is_category)
+        known_rows = KnownRows(cells, schema, extent, known, evidence.seed)
+        parts = far.fit_all(known_rows, data.targets[rows[: len(known)]])
+        summarised, ranked = _split(units, cells.shape[1], evidence.seed)
+        return cls(view, parts, Oddness.fit(schema, cells[summarised], cells[ranked]))
 
-    def drift_variance(self, batch: Batch) -> np.ndarray:
-        return self._read(batch)[1]
-
-    def doubts(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
-        """Return a classifier's share of guesses: for distance alone, and for all."""
-        (cells,), drift = self._read(batch)
-        far = self.distances[0].doubt(cells)
-        return far, 1 - (1 - far) * np.exp(-drift[:, 0])
-
-    def judge(self, batch: Batch) -> list[np.ndarray]:
-        """Return each row's p-value, and the position of the column to blame."""
-        return self._oddness.judge(self.view.read(batch))
-
-    def points(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
-        """Return rows as numbers, and each number's share in the prediction."""
-        cells, is_category = self.view.read(batch), self.view.schema.is_category
-        shares = np.zeros(len(is_category))
-        for distance in self.distances:
-            shares[distance.columns] += distance.shares / len(self.distances)
-        numbers = pd.DataFrame(cells[:, ~is_category])
-        # Each level gets a direction of its own, in a few dimensions.
-        turns = slots_of(cells[:, is_category])[..., None] * _TURNS
-        blocks = (
-            numbers.fillna(numbers.median()).fillna(0),
-            np.sin(turns).reshape(len(cells), -1),
-        )
-        spread = np.repeat(shares[is_category] / len(_TURNS), len(_TURNS))
-        return np.hstack(blocks), np.concatenate([shares[~is_category], spread])
-
-    def times(self, batch: Batch) -> np.ndarray | None:
-        return (
-            None if self.drift is None else self.view.read(batch)[:, self.drift.column]
+    def farness(self, batch: Batch, mean: np.ndarray) -> np.ndarray:
+        """Return a variance for each row and target, or a share of guesses."""
+        cells = self.view.read(batch)
+        return np.transpose(
+            [f.predict(cells, mean[:, n]) for n, f in enumerate(self.far)]
         )
 
-    def _read(self, batch: Batch) -> tuple[list[np.ndarray], np.ndarray]:
-        """Return each distance's cells, and the drift."""
-        cells, drift = self.view.read(batch), self.drift
-        each = [cells[:, distance.columns] for distance in self.distances]
-        if drift is None:
-            return each, np.zeros((len(cells), 1))
-        return each, drift.at(cells[:, drift.column])
+    def judge(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+        return self.oddness.judge(self.view.read(batch))
 
-    @cached_property
-    def _oddness(self) -> Oddness:
-        return Oddness(self.neighbours, self.others, self.view.schema.is_category)
+    @property
+    def column_shares(self) -> np.ndarray:
+        shares = np.zeros(len(self.view.names))
+        for part in self.far:
+            shares[part.distance.columns] += part.distance.shares / len(self.far)
+        return shares
+
+
+def _split(units: np.ndarray, width: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return rows to summarise and rows to rank. Related rows stay on one side."""
+    random, n_units = np.random.default_rng(seed), units.max() + 1
+    size = np.clip(_MOST_CELLS // 10 // width, ROWS_FOR_A_MEAN, _MOST_ROWS)
+    rows = random.permutation(len(units))[:size]
+    is_ranked = random.permutation(n_units)[units[rows]] < _RANKED_SHARE * n_units
+    if is_ranked.all() or not is_ranked.any():
+        is_ranked = np.arange(len(rows)) % 2 == 0
+    return rows[~is_ranked], rows[is_ranked]
 
 
 def _is_lone_level(codes: np.ndarray, units: np.ndarray) -> np.ndarray:

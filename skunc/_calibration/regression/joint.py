@@ -11,11 +11,14 @@ import numpy as np
 from scipy.special import ndtr
 
 from skunc._maths.conformal import effective_size
-from skunc._types import Frozen
+from skunc._maths.sampling import blocks
+from skunc._types import AnyDistribution
+
+from .check import HeldOut
+from .errors import Forecast
 
 _SCORES = np.linspace(-5, 5, 41)[:, None, None]
 _MOST_SHIFT = 0.5  # In normal scores.
-_VALUES_PER_BLOCK = 2**18
 
 
 class Doubts(NamedTuple):
@@ -39,58 +42,55 @@ class Doubts(NamedTuple):
             deviations * (np.sqrt(shares) / np.where(has_spread, lengths, 1))[:, None]
         )
 
-    def member_levels(self) -> np.ndarray:
+    def usual_loadings(self) -> np.ndarray:
         """Return the loadings that ordinary rows have in common."""
         emphasis = np.sqrt(self.total) / np.sqrt(self.total).sum(axis=0)
         return np.einsum("rmt,rt->mt", self.loadings(), emphasis)
 
 
-def fit_level(
-    errors: np.ndarray,
-    std: np.ndarray,
-    weights: np.ndarray,
-    groups: np.ndarray | None,
-    sample: tuple[Frozen, np.ndarray, np.ndarray],
+def fit_bias(
+    rows: HeldOut, distribution: AnyDistribution, sample: Forecast
 ) -> np.ndarray:
     """Return the shift in score that makes held-out sums right, and its standard error.
 
-    Quantiles can be right while the mean is not, and a sum adds that up. ``sample``
-    holds the distributions, means and standard deviations of some of the rows.
+    Quantiles can be right while the mean is not, and a sum adds that up. The last two
+    arguments are for some of the rows.
     """
-    distribution, means, stds = sample
+    errors, std, weights, groups = rows
     unit = weights @ std / weights.sum()
     bias = weights @ errors / weights.sum() / unit
     sizes = [effective_size(column, weights, groups) for column in errors.T]
     noise = np.sqrt(weights @ (errors - bias * std) ** 2 / weights.sum() / sizes) / unit
     masses = np.exp(-(_SCORES**2) / 2) / np.exp(-(_SCORES**2) / 2).sum()
-    offsets = masses * (distribution.ppf(ndtr(_SCORES)) - means) / stds.sum(axis=0)
+    offsets = distribution.ppf(ndtr(_SCORES)) - sample.centre
+    offsets *= masses / sample.std.sum(axis=0)
     # By Stein's lemma, this is how fast the mean moves with the score.
     slope = np.maximum(np.sum(offsets * _SCORES, axis=(0, 1)), 1e-9)
-    level = np.array([bias - offsets.sum(axis=(0, 1)), noise]) / slope
-    return level.clip(-_MOST_SHIFT, _MOST_SHIFT)
+    shifts = np.array([bias - offsets.sum(axis=(0, 1)), noise]) / slope
+    return shifts.clip(-_MOST_SHIFT, _MOST_SHIFT)
 
 
 def joint_scores(
     doubts: Doubts,
-    level: np.ndarray,
-    member_levels: np.ndarray,
+    bias: np.ndarray,
+    usual_loadings: np.ndarray,
     n_samples: int,
     random: np.random.Generator,
 ) -> Iterator[np.ndarray]:
     """Yield blocks of ``(sample, row, target)`` scores.
 
-    Rows share errors as the members do. Members also differ in their overall level, but
+    Rows share errors as the members do. Members also differ in their overall bias, but
     that error has been measured, so it takes the place of theirs. All rows share it,
     and whatever of epistemic the members do not show.
     """
-    total, (shift, level_error), loadings = doubts.total, level, doubts.loadings()
+    total, loadings = doubts.total, doubts.loadings()
+    shift, shift_error = bias
     unshown = doubts.epistemic / total - np.sum(loadings**2, axis=1)
-    common = np.sqrt(level_error**2 + unshown.clip(0))
-    loadings -= member_levels
+    common = np.sqrt(shift_error**2 + unshown.clip(0))
+    loadings -= usual_loadings
     own = np.sqrt((1 - np.sum(loadings**2, axis=1) - common**2).clip(0))
-    size = max(1, _VALUES_PER_BLOCK // total.size)
-    for start in range(0, n_samples, size):
-        count = min(size, n_samples - start)
+    for block in blocks(n_samples, total.size):
+        count = block.stop - block.start
         scores = shift + own * random.standard_normal((count, *total.shape))
         scores += common * random.standard_normal((count, 1, total.shape[1]))
         shocks = random.standard_normal((count, loadings.shape[1]))

@@ -1,6 +1,7 @@
 """Split any container into named columns of NumPy or pandas values."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import narwhals as nw
@@ -38,6 +39,19 @@ def read_columns(X: Table) -> list[Column]:
     if not columns:
         raise ValueError(f"X has no columns; got shape {X.shape}.")
     return columns
+
+
+def find_column(names: Sequence[Hashable], wanted: object, argument: str) -> int:
+    """Return the position of a column that is given by its name or its position."""
+    if wanted in names:
+        return names.index(wanted)
+    if isinstance(wanted, Integral) and -len(names) <= int(wanted) < len(names):
+        return int(wanted) % len(names)
+    raise ValueError(
+        f"{argument}={wanted!r} is none of the {len(names)} columns of X, which start "
+        f"{names[:8]}. Give a name or a position. If an earlier step drops the column "
+        "or its name, move that step inside the base."
+    )
 
 
 def factorize(values: Values) -> tuple[np.ndarray, Values]:

@@ -36,7 +36,7 @@ class Dates(Saved, saved_as="dates"):
     zone: str | None = None
     day_first: bool | None = None
 
-    kind: ClassVar[str] = "date"
+    holds: ClassVar[str] = "date"
 
     @classmethod
     def of_array(cls, values: Values) -> Self:

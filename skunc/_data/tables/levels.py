@@ -2,9 +2,9 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from hashlib import blake2b
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -14,7 +14,7 @@ from skunc._saved.parts import Saved
 from .columns import Values, factorize
 from .text import BLANK, FLAGS, MARK, Reading, tidy
 
-NEW = -1  # The code of a level that training did not have.
+_NEW = -1  # The code of a level that training did not have.
 
 _AMBIGUOUS = -2
 _LOST_IN_FILES = {"None", "NA"}  # read_csv makes gaps of these.
@@ -25,11 +25,15 @@ _FLAGS = {word: tidy(value) for word, value in (FLAGS | {"t": 1, "f": 0}).items(
 
 @dataclass(frozen=True)
 class Levels(Saved, saved_as="levels"):
-    """``codes`` numbers each spelling that training had, from the commonest level."""
+    """Each of the ``hashes`` of a spelling has one of the ``codes``. No text is kept.
 
-    codes: dict[Any, int]
+    Codes count from the commonest level.
+    """
 
-    kind: ClassVar[str] = "category"
+    hashes: np.ndarray
+    codes: np.ndarray
+
+    holds: ClassVar[str] = "category"
 
     @classmethod
     def of(cls, distinct: list, counts: np.ndarray, has_gaps: bool) -> Self:
@@ -44,59 +48,79 @@ class Levels(Saved, saved_as="levels"):
         totals: dict[str, int] = defaultdict(int)
         for key, count in zip(keys, counts.tolist(), strict=True):
             totals[key] += count
-        # Ties keep the order of the rows, which no other spelling changes.
-        ranked = sorted((k for k in totals if k not in gaps), key=lambda k: -totals[k])
+        # Ties go by a hash that no spelling changes, and that hides the rows' order.
+        loose = {
+            key: _hash(_loosely(key), "loose") for key in totals if key not in gaps
+        }
+        ranked = sorted(loose, key=lambda key: (-totals[key], loose[key]))
         ranks = {key: rank for rank, key in enumerate(ranked)}
         pairs = zip(distinct, keys, strict=True)
-        return cls({cell: ranks[key] for cell, key in pairs if key in ranks})
+        return cls.of_codes({cell: ranks[key] for cell, key in pairs if key in ranks})
+
+    @classmethod
+    def of_codes(cls, codes: dict[Any, int]) -> Self:
+        table = {_hash_as_given(cell): code for cell, code in codes.items()}
+        for cell, code in codes.items():
+            table.setdefault(_hash(tidy(cell), "text"), code)
+            if table.setdefault(loose := _hash(_loosely(cell), "loose"), code) != code:
+                table[loose] = _AMBIGUOUS
+        hashes = sorted(table)
+        return cls(
+            np.array(hashes, np.int64), np.array([table[h] for h in hashes], int)
+        )
 
     @cached_property
     def size(self) -> int:
-        return max(self.codes.values(), default=-1) + 1
+        return int(self.codes.max(initial=-1)) + 1
 
     def read(self, values: Values) -> Reading:
         rows, cells = factorize(values)
-        codes = [self.codes[c] if c in self.codes else self._find(c) for c in cells]
+        codes = [*map(self._find, cells)]
         numbers, problem = np.array([*codes, np.nan], np.float64), None
         if _AMBIGUOUS in codes:
-            cell = cells[codes.index(_AMBIGUOUS)]
-            alike = [level for level in self.codes if _loosely(level) == _loosely(cell)]
+            text = tidy(cells[codes.index(_AMBIGUOUS)])
             problem = (
-                f"held the levels {alike[:5]} in training, and the value {cell!r} "
-                "could be any of them. Spell it as in training, and read it as text."
+                "held levels in training that differ only in their spelling, and the "
+                f"value {text!r} could be any of them. Spell it as in training, and "
+                "read it as text."
             )
         return Reading(np.where(numbers == _AMBIGUOUS, np.nan, numbers)[rows], problem)
 
     def _find(self, cell: object) -> float:
-        text, (exact, loose) = tidy(cell), self._other_spellings
+        if (code := self._table.get(_hash_as_given(cell))) is not None:
+            return code
+        text = tidy(cell)
         # A number has lost whatever told "01" from "1".
-        if isinstance(cell, str) and text in exact:
-            return exact[text]
+        if isinstance(cell, str) and (tidied := _hash(text, "text")) in self._table:
+            return self._table[tidied]
         is_gap = MARK.fullmatch(text) and (
             BLANK.fullmatch(text) or re.search(r"\w", text)
         )
-        return loose.get(_loosely(cell), np.nan if is_gap else NEW)
+        loose = _hash(_loosely(cell), "loose")
+        return self._table.get(loose, np.nan if is_gap else _NEW)
 
     @cached_property
-    def _other_spellings(self) -> list[dict[str, int]]:
-        return [self._by(tidy), self._by(_loosely)]
-
-    def _by(self, spell: Callable[[object], str]) -> dict[str, int]:
-        codes: dict[str, int] = {}
-        for level, code in self.codes.items():
-            if codes.setdefault(key := spell(level), code) != code:
-                codes[key] = _AMBIGUOUS
-        return codes
+    def _table(self) -> dict[int, int]:
+        return dict(zip(self.hashes.tolist(), self.codes.tolist(), strict=True))
 
 
 @dataclass(frozen=True)
 class Identifiers(Saved, saved_as="identifiers"):
     """Names or sentences, from which nothing carries over to other rows."""
 
-    kind: ClassVar[str] = "category"
+    holds: ClassVar[str] = "category"
 
     def read(self, values: Values) -> Reading:
         return Reading(np.full(len(values), np.nan))
+
+
+def _hash(text: str, spelling: str) -> int:
+    digest = blake2b(f"{spelling}:{text}".encode(errors="surrogatepass"), digest_size=8)
+    return int.from_bytes(digest.digest(), signed=True)
+
+
+def _hash_as_given(cell: object) -> int:
+    return _hash(cell, "text") if isinstance(cell, str) else _hash(tidy(cell), "value")
 
 
 def _loosely(cell: object) -> str:

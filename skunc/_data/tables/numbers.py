@@ -57,7 +57,7 @@ class Numbers(Saved, saved_as="numbers"):
     mark: str | None = None
     is_open: bool = False
 
-    kind: ClassVar[str] = "number"
+    holds: ClassVar[str] = "number"
 
     @classmethod
     def of_array(cls, values: np.ndarray) -> Self:

@@ -1,11 +1,7 @@
-"""Count, cut and fingerprint rows, leaving them in the container they came in."""
+"""Count and cut rows, leaving them in the container they came in."""
 
-from collections import defaultdict
-from collections.abc import Hashable, Iterable, Mapping
-from hashlib import sha1
-from typing import Any
+from collections.abc import Hashable, Mapping
 
-import joblib
 import narwhals as nw
 import numpy as np
 import pandas as pd
@@ -81,34 +77,6 @@ def take_rows(X: Table, rows: np.ndarray | slice) -> Table:
     return X[rows]
 
 
-def fingerprint(*values: object) -> str:
-    """Hash contents alone, so that an equal copy of the data gives the same result."""
-    return joblib.hash([_contents(value) for value in values], hash_name="sha1")
-
-
-def _contents(value: Table) -> object:
-    if is_frame(value) or isinstance(value, Mapping):
-        return [_contents(column) for _, column in named_columns(value)]
-    if sparse.issparse(value):
-        return [*map(_contents, (value.data, value.indices, value.indptr))]
-    if not hasattr(value, "__array__"):
-        return value
-    array = np.asarray(value, order="C")
-    if array.dtype.kind in "mM":  # pandas picks the unit, and not always the same.
-        array = array.astype(f"{array.dtype.kind}8[us]")
-    if array.dtype != object:  # As bytes, since pickled dtypes change with NumPy.
-        return (
-            array.dtype.str,
-            array.shape,
-            sha1(array.ravel().view("u1").data).digest(),
-        )
-    try:
-        codes, distinct = pd.factorize(array.ravel())
-    except TypeError:
-        return array.tolist()  # The cells hold lists or the like.
-    return _contents(codes), repr(distinct.tolist())
-
-
 def named_columns(frame: Table) -> list[tuple[Hashable, Table]]:
     """List the columns of a pandas, polars or Arrow table."""
     if isinstance(frame, pd.DataFrame | Mapping):
@@ -117,19 +85,9 @@ def named_columns(frame: Table) -> list[tuple[Hashable, Table]]:
     return [(column.name, column.to_native()) for column in columns]
 
 
-def thin(n_rows: int, most: int) -> np.ndarray:
-    """Pick at most so many rows, where more would only cost time.
-
-    They are drawn at random, since every other row may come from one source.
-    """
-    if n_rows <= most:
-        return np.arange(n_rows)
-    return np.sort(np.random.default_rng(0).choice(n_rows, most, replace=False))
-
-
-def places_by(keys: Iterable[Hashable]) -> dict[Any, list[int]]:
-    """List the positions at which each key stands."""
-    places = defaultdict(list)
-    for place, key in enumerate(keys):
-        places[key].append(place)
-    return places
+def check_length(values: Table, name: str, n_rows: int) -> None:
+    if (length := count_rows(as_indexable(values, name))) != n_rows:
+        raise ValueError(
+            f"Found input variables with inconsistent numbers of samples: X has "
+            f"{n_rows} rows and {name} has {length}."
+        )

@@ -43,12 +43,12 @@ class Schema(Saved, saved_as="schema"):
         return cls([column.name for column in columns], [*map(meaning_of, columns)])
 
     @cached_property
-    def kinds(self) -> list[str]:
-        return [meaning.kind for meaning in self.meanings]
+    def holds(self) -> list[str]:
+        return [meaning.holds for meaning in self.meanings]
 
     @cached_property
     def is_category(self) -> np.ndarray:
-        return np.array([kind == "category" for kind in self.kinds])
+        return np.array([held == "category" for held in self.holds], bool)
 
     @cached_property
     def many_levels(self) -> dict[int, int]:
@@ -109,7 +109,7 @@ def meaning_of(column: Column) -> Meaning:
     if values.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: see column {name!r}.")
     if values.dtype.kind != "O" and pd.isna(values[0]) and pd.isna(values).all():
-        return Levels({})  # Whatever it holds later is new.
+        return Levels.of_codes({})  # Whatever it holds later is new.
     if values.dtype.kind == "M":
         return Dates.of_array(values)
     return _of_objects(values) if values.dtype.kind == "O" else Numbers.of_array(values)
@@ -119,7 +119,7 @@ def _of_objects(values: np.ndarray | pd.Categorical) -> Meaning:
     try:
         codes, distinct = pd.factorize(values)
     except TypeError:  # Reading it will say so.
-        return Levels({})
+        return Levels.of_codes({})
     cells = [cell for cell in distinct if not BLANK.fullmatch(tidy(cell))]
     found: Meaning | None = Numbers.of_flags(cells)
     if not isinstance(values, pd.Categorical):

@@ -45,8 +45,8 @@ def is_mostly(is_read: np.ndarray) -> bool:
     return bool(n_read and (not n_unread or is_nearly_all))
 
 
-def unreadable(kind: str, cell: object) -> str:
+def unreadable(held: str, cell: object) -> str:
     return (
-        f"held {kind} in training, but has the value {cell!r:.60}. Correct it, or mark "
+        f"held {held} in training, but has the value {cell!r:.60}. Correct it, or mark "
         'it as missing. If the values are only names, fit with astype("category").'
     )

@@ -14,8 +14,9 @@ from .batch import Batch
 from .schema import Schema, is_numeric
 
 # Of a wider table, so many of the fullest columns are kept, and the others summed.
-_MOST_SPARSE_COLUMNS, _MOST_DENSE_COLUMNS = 300, 5000
-OTHER_COLUMNS = "(other columns)"
+_MOST_SPARSE_COLUMNS = 300
+_MOST_DENSE_COLUMNS = 5000
+_OTHER_COLUMNS = "(other columns)"
 
 
 @dataclass(frozen=True)
@@ -30,8 +31,8 @@ class View(Saved, saved_as="view"):
     @classmethod
     def find(
         cls, batch: Batch, steps: Sequence[Estimator] = (), names: Any = None
-    ) -> tuple[Self, np.ndarray] | None:
-        """Return the view and the cells of these rows, or None if they hold none."""
+    ) -> Self | None:
+        """Return None if these rows hold no cells."""
         batch = _transformed(batch, steps)
         if not (batch.is_table or sparse.issparse(batch.X)):
             return None
@@ -39,10 +40,10 @@ class View(Saved, saved_as="view"):
         schema = (batch := _narrowed(batch, kept)).schema
         if kept is not None:
             names = [c if names is None else names[c] for c in kept.tolist()]
-            names += [OTHER_COLUMNS]
-        if np.isnan(cells := batch.cells(schema)).all():
+            names += [_OTHER_COLUMNS]
+        if np.isnan(batch.cells(schema)).all():
             return None
-        return cls(steps, kept, schema, names or schema.names), cells
+        return cls(steps, kept, schema, names or schema.names)
 
     def read(self, batch: Batch) -> np.ndarray:
         return _narrowed(_transformed(batch, self.steps), self.kept).cells(self.schema)
@@ -70,10 +71,8 @@ def _fullest(X: Table) -> np.ndarray | None:
 
 
 def _narrowed(batch: Batch, kept: np.ndarray | None) -> Batch:
-    if kept is None:
-        return (
-            batch if batch.is_table else Batch(batch.X)
-        )  # Sparse rows have no schema yet.
+    if kept is None:  # Sparse rows have no schema yet.
+        return batch if batch.is_table else Batch(batch.X)
     table = _as_matrix(batch.X)
     part = table[:, kept].toarray() if sparse.issparse(table) else table[:, kept]
     is_other = np.ones(table.shape[1])

@@ -22,7 +22,7 @@ SEED_PARAMETERS = ("random_state", "random_seed", "seed")
 
 Encode = Callable[[ArrayLike], np.ndarray]
 # A posterior's variance is noise plus the model's own doubt.
-VarianceKind = Literal["noise", "posterior"] | None
+StatedVariance = Literal["noise", "posterior"] | None
 
 
 class Adapter:
@@ -102,11 +102,11 @@ class Adapter:
         """Give the members' own outputs faster than one by one, or return None."""
         return None
 
-    def variance_kind(self, base: Estimator) -> VarianceKind:
+    def stated_variance(self, base: Estimator) -> StatedVariance:
         return "posterior" if _takes_return_std(base.__class__) else None
 
     def mean_and_variance(self, base: Estimator, X: Table, variances: bool) -> Outputs:
-        """Query a regressor with a ``variance_kind``. Variances may be unwanted."""
+        """Query a regressor with a ``stated_variance``. Variances may be unwanted."""
         if not variances:
             return Outputs(base.predict(X))
         mean, std = base.predict(X, return_std=True)

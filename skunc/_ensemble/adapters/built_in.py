@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
+from skunc._data.bags import HELD_OUT_SHARE
 from skunc._data.tables.batch import Batch
 from skunc._data.training_set import TrainingSet
 from skunc._ensemble.member import Member
@@ -15,7 +16,7 @@ from skunc._models.trees.models import TreesClassifier, TreesRegressor
 from skunc._parallel.workers import Workers
 from skunc._types import Estimator
 
-from .base import Adapter, VarianceKind
+from .base import Adapter, StatedVariance
 
 
 def _is_bare(model: Estimator) -> bool:
@@ -29,7 +30,7 @@ def _is_bare(model: Estimator) -> bool:
 
 
 class BuiltIn(Adapter):
-    bag_share = 4 / 5
+    bag_share = 1 - HELD_OUT_SHARE
     differs_by_bags = False
 
     def handles(self, cls: type) -> bool:
@@ -56,7 +57,7 @@ class BuiltIn(Adapter):
             return None
         return models[0]._predict_group(models, batch)
 
-    def variance_kind(self, base: Estimator) -> VarianceKind:
+    def stated_variance(self, base: Estimator) -> StatedVariance:
         return "noise" if isinstance(base, BaseNetwork) else None
 
     def learns_label_noise(self, model: Estimator) -> bool:

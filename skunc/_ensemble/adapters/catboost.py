@@ -5,7 +5,7 @@ from functools import partial
 from skunc._maths.decomposition import Outputs
 from skunc._types import Estimator, Table
 
-from .base import Adapter, VarianceKind
+from .base import Adapter, StatedVariance
 
 
 class CatBoost(Adapter):
@@ -18,7 +18,7 @@ class CatBoost(Adapter):
         # CatBoost copies list parameters such as cat_features, which clone rejects.
         part.__sklearn_clone__ = partial(part.__class__, **part.get_params())
 
-    def variance_kind(self, base: Estimator) -> VarianceKind:
+    def stated_variance(self, base: Estimator) -> StatedVariance:
         # As it was resolved in fit, whichever alias named it.
         loss = base.get_all_params()["loss_function"]
         return "noise" if loss == "RMSEWithUncertainty" else None

@@ -10,11 +10,11 @@ from sklearn.pipeline import Pipeline
 
 from skunc._data.checks import LAYER_SIZES, require
 from skunc._data.tables.batch import Batch
-from skunc._data.tables.rows import places_by
 from skunc._data.training_set import TrainingSet
 from skunc._ensemble.member import Member, blame, interruptible
 from skunc._ensemble.wrappers import innermost, nesting, step_prefix, unwrap
 from skunc._maths.decomposition import Outputs
+from skunc._maths.pooling import places_by
 from skunc._models.engine.dropout import fixed_masks
 from skunc._models.engine.losses import class_probabilities
 from skunc._models.engine.stack import Layers, Stack, members_in_cache, with_ones

@@ -7,7 +7,7 @@ import numpy as np
 from skunc._maths.decomposition import Outputs
 from skunc._types import Estimator, Table
 
-from .base import Adapter, Encode, VarianceKind
+from .base import Adapter, Encode, StatedVariance
 
 _ONE_STD = 0.6827  # The share of a normal that lies within it.
 
@@ -21,7 +21,7 @@ class NGBoost(Adapter):
     def encode_parameter(self, name: str, value: Any, encode: Encode) -> object:
         return encode(value) if name == "Y_val" else value
 
-    def variance_kind(self, base: Estimator) -> VarianceKind:
+    def stated_variance(self, base: Estimator) -> StatedVariance:
         return "noise"
 
     def mean_and_variance(self, base: Estimator, X: Table, variances: bool) -> Outputs:

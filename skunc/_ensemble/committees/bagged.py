@@ -1,55 +1,85 @@
-"""Clones of a base, each fitted on its own bag."""
+"""Members that blend one or more kinds of base, each member on a bag of its own."""
 
-from collections.abc import Sequence
-from copy import deepcopy
-from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import takewhile
 from typing import Self
 
 import numpy as np
 
 from skunc._calibration.evidence import Evidence
-from skunc._data.bags import BagPlan
+from skunc._data.bags import TRIAL_BAGS, Bag, BagPlan
+from skunc._data.fingerprints import Fingerprint
 from skunc._data.tables.batch import Batch
-from skunc._data.tables.rows import thin
-from skunc._data.training_set import Fingerprint, TrainingSet
-from skunc._ensemble.adapters import adapter_of, own_randomness
-from skunc._ensemble.member import Member, blame
-from skunc._ensemble.wrappers import innermost, is_search, nesting, parts
+from skunc._data.targets import Target
+from skunc._ensemble.routing import Kind
+from skunc._ensemble.wrappers import is_search, nesting
 from skunc._maths.decomposition import Outputs
-from skunc._parallel.threads import limit_threads
-from skunc._parallel.workers import Workers, map_in_threads
 from skunc._types import Estimator
 
 from .base import Committee
-from .cloning import derive_seed, new_members, settings_of
-from .fitting import fit_members
-
-_PROBE_ROWS = 200  # Enough for a mean variance.
-_ROWS_FOR_THREADS = 4000  # Starting and polling them takes about 15 ms.
+from .blended_member import blend_of
+from .clones import Clones, Growth
+from .weighing import fit_weights, least_helpful
 
 
 @dataclass(frozen=True)
 class BaggedCommittee(Committee, saved_as="bagged committee"):
-    """It keeps what a warm start must find unchanged, and what it needs to go on."""
+    """``clones`` holds each kind that is kept, by its place. The first always is.
 
+    A warm start must find the ``plan`` and the data's ``fingerprint`` unchanged.
+    """
+
+    clones: dict[int, Clones]
     plan: BagPlan
     fingerprint: Fingerprint
-    kept: np.ndarray | None
-    settings: dict[str, str] = field(default_factory=dict)
-    n_stages: int = 0
+
+    @classmethod
+    def empty(cls, target: Target, kinds: Sequence[Kind], plan: BagPlan) -> Self:
+        clones = {place: Clones(kind.data.target) for place, kind in enumerate(kinds)}
+        data, weights = kinds[0].data, np.zeros(len(kinds))
+        fingerprint = Fingerprint.of(data)
+        return cls(target, plan.seed, [], data.kept, weights, clones, plan, fingerprint)
+
+    def __len__(self) -> int:
+        return len(self.bags)
+
+    @cached_property
+    def estimators(self) -> list[Estimator]:
+        if len(self.weights) == 1:
+            return self.clones[0].estimators
+        kept, weights = self.clones.values(), self.weights[list(self.clones)]
+        targets = [clones.target for clones in kept]
+        members = zip(*(clones.estimators for clones in kept), strict=True)
+        return [blend_of(list(own), weights, self.target, targets) for own in members]
+
+    @property
+    def first_estimator(self) -> Estimator:
+        return self.clones[0].estimators[0]
+
+    def outputs(self, batch: Batch, variances: bool) -> Outputs:
+        """Variances are those of the first kind that states any."""
+        each = [clones.outputs(batch, variances) for clones in self.clones.values()]
+        stated = (own.variances for own in each if own.variances is not None)
+        return Outputs(self._blend([own.values for own in each]), next(stated, None))
 
     def check_resumable(
-        self, base: Estimator, data: TrainingSet, plan: BagPlan, n_members: int
+        self, kinds: Sequence[Kind], plan: BagPlan, n_members: int
     ) -> None:
-        if not self.fingerprint.matches(data):
+        if len(kinds) != len(self.weights):
+            counts = f"{len(self.weights)}, not {len(kinds)}"
+            problem = f"the same kind of estimator, and as many: {counts}"
+        elif not self.fingerprint.matches(kinds[0].data):
             problem = "the same X, y, weights and groups, since members keep their bags"
         elif plan != self.plan:
             problem = "the same max_samples and bootstrap"
         elif n_members < len(self):
             problem = f"n_estimators of at least {len(self)}; got {n_members}"
-        elif _kinds(base) != _kinds(self.estimators[0]):
+        elif any(
+            _classes_in(kinds[place].base) != _classes_in(clones.estimators[0])
+            for place, clones in self.clones.items()
+        ):
             problem = "the same kind of estimator"
         else:
             return
@@ -58,108 +88,55 @@ class BaggedCommittee(Committee, saved_as="bagged committee"):
         )
 
     def grown(
-        self,
-        base: Estimator,
-        data: TrainingSet,
-        n_members: int,
-        reset: bool,
-        workers: Workers,
-    ) -> Self:
-        """Train the members on if the base has a warm start, and add those missing."""
-        kept, settings, stage = self.estimators, self.settings, self.n_stages + 1
-        if not kept or getattr(innermost(base), "warm_start", False) is True:
-            settings = settings_of(base)
-            changed = {name for name, _ in settings.items() - self.settings.items()}
-            changes = {k: v for k, v in base.get_params().items() if k in changed}
-            members = []
-            for number, (model, bag) in enumerate(zip(kept, self.bags, strict=True)):
-                # A copy trains on, so that a failure cannot harm the fitted member.
-                copy = deepcopy(model).set_params(**deepcopy(changes))
-                seed = derive_seed(derive_seed(self.seed, stage), number)
-                members.append(Member(number, copy, seed, bag, is_fitted=True))
-            kept = fit_members(members, data, workers)
-        trained = replace(self, estimators=kept, settings=settings, n_stages=stage)
-        return trained.with_more(base, data, n_members, reset, workers)
+        self, kinds: Sequence[Kind], n_members: int, growth: Growth
+    ) -> tuple[Self, Evidence]:
+        """Fit what is missing. At first, a kind must earn its place on a few bags."""
+        data, numbers = kinds[0].data, range(len(self), n_members)
+        bags = self.bags + [
+            self.plan.draw(n, data.groups, data.strata) for n in numbers
+        ]
+        clones = {
+            place: own.trained_on(kinds[place], self.bags, growth)
+            for place, own in self.clones.items()
+        }
+        evidence: dict[int, Evidence] = {}
 
-    def with_more(
-        self,
-        base: Estimator,
-        data: TrainingSet,
-        n_members: int,
-        reset: bool,
-        workers: Workers,
-    ) -> Self:
-        numbers = range(len(self), n_members)
-        bags = {n: self.plan.draw(n, data.groups, data.labels) for n in numbers}
-        members = new_members(base, bags, self.seed, reset)
-        for member in members if self.estimators else ():
-            adapter_of(base).join(member.estimator, self.estimators[0])
-        estimators = self.estimators + fit_members(members, data, workers)
-        return replace(self, estimators=estimators, bags=[*self.bags, *bags.values()])
+        def fill(places: Iterable[int], own_bags: list[Bag]) -> None:
+            for place in places:
+                clones[place] = clones[place].filled(kinds[place], own_bags, growth)
+                evidence[place] = clones[place].evidence(
+                    kinds[place].data, own_bags, self.plan, growth.workers.n_jobs
+                )
 
-    def __len__(self) -> int:
-        return len(self.estimators)
+        fill([0], bags)
+        if not self.bags:
+            fill(range(1, len(kinds)), bags[:TRIAL_BAGS])
+            while (idle := least_helpful(evidence)) is not None:
+                del clones[idle], evidence[idle]
+        fill(clones.keys() - {0}, bags)
+        weights = np.zeros(len(kinds))
+        weights[list(clones)] = fit_weights([evidence[place] for place in clones])
+        grown = replace(self, bags=bags, weights=weights, clones=clones)
+        return grown, grown._blend_evidence([evidence[place] for place in clones])
 
-    def outputs(self, batch: Batch, variances: bool) -> Outputs:
-        return self._query(range(len(self)), variances, batch)
+    def _blend(self, values: Sequence[np.ndarray]) -> np.ndarray:
+        if len(values) == 1:
+            return values[0]
+        return np.einsum("k,k...->...", self.weights[list(self.clones)], values)
 
-    def evidence(self, data: TrainingSet, n_jobs: int | None) -> Evidence:
-        def query(number: int, rows: np.ndarray) -> Outputs:
-            ask = partial(self._query, [number], True)
-            return self._on_rows(ask, data.batch, rows, 1)[0]
-
-        rows = [bag.left_out for bag in self.bags]
-        n_jobs = n_jobs if sum(map(len, rows)) > _ROWS_FOR_THREADS else None
-        with limit_threads(1):
-            each = [
-                *map_in_threads(lambda n: query(n, rows[n]), range(len(self)), n_jobs)
-            ]
-        levels = np.full((len(self), self.response.n_columns), np.inf)
-        caps = np.full(len(self), self.plan.spread_factor)
-        for number, model in enumerate(self.estimators):
-            adapter = adapter_of(model)
-            if adapter.variance_kind(innermost(model)) == "posterior":
-                seen = self.bags[number].seen
-                probe = query(number, seen[thin(len(seen), _PROBE_ROWS)])
-                levels[number] = np.asarray(probe.variances).mean(axis=0)
-                # A posterior already holds the sampling variance, so none is added.
-                caps[number] = min(1, caps[number])
-            elif not adapter.differs_by_bags:
-                caps[number] = 1
+    def _blend_evidence(self, each: list[Evidence]) -> Evidence:
+        members = zip(*(own.values for own in each), strict=True)
         return replace(
-            self._gather(data, rows, each),
-            spread_cap=caps.mean(),
-            posterior_levels=None if np.isinf(levels).all() else levels,
+            next((own for own in each if own.variances is not None), each[0]),
+            values=[*map(self._blend, members)],
+            data=each[0].data,
+            needs_noise_model=any(own.needs_noise_model for own in each),
+            has_probabilities=all(own.has_probabilities for own in each),
+            spread_cap=self.weights[list(self.clones)]
+            @ [own.spread_cap for own in each],
         )
 
-    def first_member_on(self, batch: Batch, rows: np.ndarray) -> np.ndarray:
-        return self._on_rows(partial(self._query, [0], False), batch, rows, 1)[0].values
 
-    @cached_property
-    def _kinds_of_part(self) -> list[Estimator]:
-        return [*{type(part): part for part in parts(self.estimators)}.values()]
-
-    def _query(self, numbers: Sequence[int], variances: bool, batch: Batch) -> Outputs:
-        models, outputs = [self.estimators[number] for number in numbers], None
-        adapter, *others = set(map(adapter_of, models))
-        if not others:
-            with blame(numbers[0], models[0], "predict"):
-                outputs = adapter.predict_together(models, batch)
-        if outputs is None:
-            each = []
-            with own_randomness(self._kinds_of_part, 0):
-                for number, model in zip(numbers, models, strict=True):
-                    with blame(number, model, "predict"):
-                        each.append(self.response.of(model, batch.X, variances))
-            outputs = Outputs.stack(each)
-        for part in outputs:
-            if part is not None and not np.isfinite(part).all():
-                place = np.argwhere(~np.isfinite(part))[0, 0]
-                with blame(numbers[place], models[place], "predict"):
-                    raise ValueError("it returned NaN or infinity. Check its input.")
-        return outputs
-
-
-def _kinds(model: Estimator) -> list[type]:
+def _classes_in(model: Estimator) -> list[type]:
     """List the nested classes, down to a search, which may pick any."""
     return [*map(type, takewhile(lambda part: not is_search(part), nesting(model)))]

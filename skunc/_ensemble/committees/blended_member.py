@@ -1,59 +1,59 @@
 """One member of a blended ensemble, as an estimator of its own."""
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
 
-from skunc._data.labels import encode_labels
+from skunc._data.targets import ClassTarget, NumericTarget, Target
+from skunc._ensemble.asking import ask
+from skunc._saved.parts import Saved
 from skunc._types import Estimator, Table
 
-from .responses import Means, Probabilities
 
-
-class _Blend(BaseEstimator):
+@dataclass(eq=False, repr=False)
+class _Blend(Saved, BaseEstimator):
     """The weighted mean of fitted ``estimators_``, one of each kind that was kept."""
 
-    def __init__(self, estimators: list[Estimator], weights: np.ndarray) -> None:
-        self.estimators, self.weights = estimators, weights
+    estimators: list[Estimator]
+    weights: np.ndarray
 
-    @classmethod
-    def of(
-        cls, fitted: list[Estimator], weights: np.ndarray, responses: list, shape: tuple
-    ) -> Self:
-        """``responses`` holds the blend's own, and then each kind's."""
-        return cls(fitted, weights)._adopt(fitted, responses, shape)
-
-    def fit(self, X: Table, y: Any) -> Self:
+    def fit(self, X: Table, y: Table) -> Self:
         """Fit clones of the estimators. The weights stay."""
-        response: Means | Probabilities = Means(np.size(y) // len(y))
-        if isinstance(self, ClassifierMixin):
-            response = Probabilities(encode_labels(y)[0])
-        fitted = [clone(estimator).fit(X, y) for estimator in self.estimators]
-        return self._adopt(fitted, [response] * (len(fitted) + 1), np.shape(y)[1:])
-
-    def _adopt(self, fitted: list[Estimator], responses: list, shape: tuple) -> Self:
-        self.estimators_, self._responses, self._shape = fitted, responses, shape
+        is_classifier = isinstance(self, ClassifierMixin)
+        self.target_: Any = ClassTarget.of(y) if is_classifier else NumericTarget.of(y)
+        self.estimators_ = [clone(estimator).fit(X, y) for estimator in self.estimators]
+        self.own_targets_ = [self.target_] * len(self.estimators_)
         return self
 
     def _blend(self, X: Table) -> np.ndarray:
-        pairs = zip(self._responses[1:], self.estimators_, strict=True)
-        each = [response.of(model, X, False).values for response, model in pairs]
+        pairs = zip(self.own_targets_, self.estimators_, strict=True)
+        each = [ask(target, model, X, False).values for target, model in pairs]
         return np.tensordot(self.weights, each, 1)
 
 
-class BlendedRegressor(RegressorMixin, _Blend):
+class BlendedRegressor(RegressorMixin, _Blend, saved_as="blended regressor"):
     def predict(self, X: Table) -> np.ndarray:
-        return self._blend(X).reshape(-1, *self._shape)
+        return self.target_.shaped(self._blend(X))
 
 
-class BlendedClassifier(ClassifierMixin, _Blend):
+class BlendedClassifier(ClassifierMixin, _Blend, saved_as="blended classifier"):
     @property
     def classes_(self) -> np.ndarray:
-        return self._responses[0].classes
+        return self.target_.classes
 
     def predict_proba(self, X: Table) -> np.ndarray:
         return self._blend(X)
 
     def predict(self, X: Table) -> np.ndarray:
         return self.classes_[self._blend(X).argmax(axis=1)]
+
+
+def blend_of(
+    fitted: list[Estimator], weights: np.ndarray, target: Target, own_targets: list
+) -> Estimator:
+    cls = BlendedClassifier if isinstance(target, ClassTarget) else BlendedRegressor
+    blend = cls(fitted, weights)
+    blend.estimators_, blend.target_, blend.own_targets_ = fitted, target, own_targets
+    return blend

@@ -10,12 +10,12 @@ from skunc._data.bags import Bag
 from skunc._data.tables.batch import Batch
 from skunc._data.training_set import TrainingSet
 from skunc._ensemble.adapters import adapter_of, own_randomness
+from skunc._ensemble.asking import ask
 from skunc._ensemble.wrappers import innermost, unwrap
 from skunc._maths.decomposition import Outputs
-from skunc._types import Estimator
+from skunc._types import Estimator, Table
 
 from .base import Committee
-from .responses import Response
 
 # A forest's trees differ about as much as the noise. Its sampling variance is about
 # this share of that.
@@ -29,43 +29,53 @@ class FrozenCommittee(Committee, saved_as="frozen committee"):
     Row ``i`` of ``shares`` says how much of each of those member ``i`` holds.
     """
 
+    model: Estimator
     shares: np.ndarray
 
-    kept = None
-
     @classmethod
-    def of(
-        cls, model: Estimator, n_rows: int, response: Response, seed: int, size: int
-    ) -> Self:
-        shares = np.ones((size, 1))
-        if n_own := len(adapter_of(model).own_members(innermost(model))):
-            size = min(size, n_own)
-            edges = np.linspace(0, size, n_own + 1) - np.arange(size)[:, None]
+    def fit(
+        cls, model: Estimator, data: TrainingSet, seed: int, n_members: int
+    ) -> tuple[Self, Evidence]:
+        if data.parameters:
+            raise TypeError(
+                "A FrozenEstimator is not refitted, so fit takes only sample_weight "
+                f"and groups; got {sorted(data.parameters)}."
+            )
+        adapter, base, shares = (
+            adapter_of(model),
+            innermost(model),
+            np.ones((n_members, 1)),
+        )
+        if n_own := len(adapter.own_members(base)):
+            n_members = min(n_members, n_own)
+            edges = np.linspace(0, n_members, n_own + 1) - np.arange(n_members)[:, None]
             shares = np.diff(edges.clip(0, 1))
-        return cls([model], [Bag.of(np.zeros(n_rows))], response, seed, shares)
+        bags = [Bag.of(np.zeros(len(data)))]
+        frozen = cls(data.target, seed, bags, None, np.ones(1), model, shares)
+        evidence = frozen.evidence_of_one_bag(data)
+        if adapter.stated_variance(base) == "posterior":
+            usual = np.median(np.asarray(evidence.variances), axis=1)
+            evidence = replace(evidence, usual_variances=usual)
+        cap = _SAMPLING_SHARE * shares.shape[1] / n_members
+        return frozen, replace(evidence, spread_cap=cap, mends_bias=True)
+
+    @property
+    def estimators(self) -> list[Estimator]:
+        return [self.model]
 
     def __len__(self) -> int:
         return len(self.shares)
 
-    def outputs(self, batch: Batch, variances: bool = True) -> Outputs:
-        (model,) = self.estimators
+    def outputs(self, batch: Batch, variances: bool) -> Outputs:
         if self.shares.shape[1] > 1:
-            own = adapter_of(model).predict_own_members(*unwrap(model, batch.X))
+            base, X = unwrap(self.model, batch.X)
+            own = adapter_of(base).predict_own_members(base, X)
             return Outputs(np.tensordot(self.shares, own, 1))
-        with own_randomness([innermost(model)], 0):
-            outputs = self.response.of(model, batch.X, variances)
+        with own_randomness([innermost(self.model)], 0):
+            outputs = ask(self.target, self.model, batch.X, variances)
         if not np.isfinite(outputs.values).all():
             raise ValueError("The model returned NaN or infinity. Check its input.")
         return Outputs.stack([outputs] * len(self))
 
-    def evidence(self, data: TrainingSet, n_jobs: int | None) -> Evidence:
-        rows, (model,), levels = np.arange(len(data)), self.estimators, None
-        each = self._on_rows(self.outputs, data.batch, rows, len(self))
-        if adapter_of(model).variance_kind(innermost(model)) == "posterior":
-            levels = np.median(np.asarray(Outputs.stack(each).variances), axis=1)
-        return replace(
-            self._gather(data, [rows] * len(self), each),
-            spread_cap=_SAMPLING_SHARE * self.shares.shape[1] / len(self),
-            posterior_levels=levels,
-            is_frozen=True,
-        )
+    def own_prediction(self, X: Table) -> np.ndarray:
+        return np.asarray(self.model.predict(X))

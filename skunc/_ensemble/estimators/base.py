@@ -1,59 +1,75 @@
 """The steps of ``fit`` and of prediction that all four uncertainty estimators share."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from typing import Any, ClassVar, Self
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 
+from skunc._calibration.classification.sets import MOST_OUTCOMES
+from skunc._calibration.distance.far import FarDoubt, FarVariance
 from skunc._calibration.distance.oddness import Familiarity
-from skunc._calibration.distance.reference import Reference
+from skunc._calibration.distance.reference import Reference, Sample
 from skunc._calibration.evidence import Evidence
+from skunc._calibration.time.backtest import Trial, backtest, read_times
+from skunc._calibration.time.clock import Clock
 from skunc._data import checks
 from skunc._data.bags import BagPlan
 from skunc._data.repeats import SeenRows, find_copies, pair_keys, row_keys
 from skunc._data.tables.batch import Batch
-from skunc._data.tables.rows import count_rows, take_rows
-from skunc._data.training_set import TrainingSet, check_length
-from skunc._ensemble.adapters import adapter_of
-from skunc._ensemble.committees.backtest import Backtest
-from skunc._ensemble.committees.frozen import FrozenCommittee
-from skunc._ensemble.committees.routing import Kind, prepare, route_names
+from skunc._data.tables.rows import check_length, count_rows, take_rows
+from skunc._data.training_set import TrainingSet
+from skunc._ensemble.committees.base import Committee
+from skunc._ensemble.routing import route_names
+from skunc._ensemble.wrappers import input_names, transformers
 from skunc._maths.decomposition import Outputs
-from skunc._parallel.chunks import map_chunks
+from skunc._parallel.chunks import Result, map_chunks
 from skunc._parallel.threads import limit_threads
 from skunc._parallel.workers import Workers, start_workers
 from skunc._saved.parts import Saved
-from skunc._types import Estimator, Table
+from skunc._types import Estimator, Seed, Table
 
-from .refusals import INSTANCE, KINDS, check_base
-from .remembering import Sample, draw_sample, make_reference, read_times
-
-_MOST_MEMBERS = 10_000
 _LEAST_HELD_OUT_ROWS = 4
-_MOST_OUTCOMES = 10_000  # Of one update. No tracker remembers more.
-_COLUMN = checks.Rule(lambda name: isinstance(name, str), "a name") | checks.integer(
-    lambda position: True, "a position"
-)
 
 
+class Fitted(NamedTuple):
+    """A committee, its evidence, and how to fit it without late rows, if one can."""
+
+    committee: Committee
+    evidence: Evidence
+    refit: Callable[[np.ndarray], Trial] | None
+
+
+@dataclass(eq=False, repr=False)
 class BaseUncertainty(Saved, BaseEstimator):
-    """Holds a committee, from ``_fit_committee``, and a calibration.
+    """Joins a committee to a calibration, a reference and a clock.
 
-    The kind of target supplies ``_read_target`` and ``_calibrate``.
+    One subclass says how the committee is made, and another what the target is.
     """
+
+    estimator: Estimator = None
+    _: KW_ONLY
+    n_estimators: int = 10
+    max_samples: float | str = "auto"
+    reset_params: bool = True
+    calibration: str | None = "oob"
+    n_jobs: int | None = None
+    random_state: Seed = None
+    verbose: int = 0
+    time_column: str | int | None = "auto"
 
     __metadata_request__fit: ClassVar = {"sample_weight": True, "groups": True}
     __metadata_request__score: ClassVar = {"sample_weight": True}
 
     _network: ClassVar[type]
     _trees: ClassVar[type]
-    _is_ensemble: ClassVar[bool] = False
+    _far: ClassVar[type[FarVariance | FarDoubt]]
+    _measure_drift: ClassVar[Any]
 
     def fit(self, X: Table, y: ArrayLike, **fit_params: Any) -> Self:
         """Fit the members and calibrate their uncertainty.
@@ -72,32 +88,30 @@ class BaseUncertainty(Saved, BaseEstimator):
             side of every split. Anything else goes to the members, cut to their
             rows if it has a value per row and is not a validation set.
         """
-        self._check_parameters(bases := self._bases())
+        self._check_parameters()
         data = TrainingSet.read(X, y, fit_params)
         with (
             checks.all_or_nothing(self),
             start_workers(self.n_jobs, self.verbose) as workers,
         ):
-            if isinstance(bases[0], FrozenEstimator):
-                self.row_labels_: list[str] = []  # It must get what it was fitted on.
-            else:
-                data = checks.without_row_labels(self, data)
-            checks.record_columns(self, data.X)
-            data, response = self._read_target(data, bases[0])
-            data = self._note_repeats(data)
-            sample, timed = None, None
-            if self.calibration is not None:
-                sample = draw_sample(data.batch, np.arange(len(data)))
-                timed = read_times(data.batch, self.time_column, sample)
+            data = self._read_rows(data)
             # Rows that calibrate, but that an earlier Pipeline step may have seen.
             self.n_unchecked_rows_ = len(data) if self.calibration else 0
-            kinds = prepare(self, bases, data, response)
-            self.committee_, evidence = self._fit_committee(kinds, response, workers)
+            sample, drift = None, None
+            if self.calibration is not None:
+                sample = Sample.draw(data.batch, np.arange(len(data)))
+                drift = read_times(data.batch, sample.view, self.time_column)
+            self.committee_, evidence, refit = self._fit_committee(data, workers)
+            self.clock_ = Clock()
             with limit_threads(1):
                 self._calibrate(evidence)
-            self.reference_: Reference | None = None
-            if self.calibration is not None:
-                self._remember(kinds, evidence, sample, timed, workers)
+                self.reference_ = (
+                    None if sample is None else self._summarise(sample, evidence)
+                )
+            if drift is not None:
+                self.clock_ = Clock(
+                    backtest(drift, evidence, refit, self._measure_drift)
+                )
         return self
 
     def predict_familiarity(self, X: Table) -> Familiarity:
@@ -124,16 +138,14 @@ class BaseUncertainty(Saved, BaseEstimator):
                 "or fit was run by skunc 0.1. Fit with a Pipeline base that makes "
                 "numbers of X, as a vectoriser does."
             )
-        names = reference.view.names
         p_values, blamed = map_chunks(reference.judge, Batch(X), 1000, self.n_jobs)
-        return Familiarity(p_values, np.fromiter(names, object)[blamed])
+        return Familiarity(p_values, np.fromiter(reference.view.names, object)[blamed])
 
     @property
     def time_column_(self) -> Any:
         """The name, or else the position, of the time column. None if there is none."""
-        if self.reference_ is None or self.reference_.drift is None:
-            return None
-        return self.reference_.view.names[self.reference_.drift.column]
+        drift = self.clock_.drift
+        return None if drift is None else drift.view.names[drift.column]
 
     def get_metadata_routing(self) -> MetadataRouter:
         """Describe what ``fit`` uses itself, and what it passes to the base."""
@@ -143,80 +155,113 @@ class BaseUncertainty(Saved, BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        if known := self._base_tags():
-            for name in ("sparse", "allow_nan", "string", "positive_only"):
-                combine = any if name == "positive_only" else all
-                setattr(
-                    tags.input_tags,
-                    name,
-                    combine(getattr(t.input_tags, name) for t in known),
-                )
-            tags.target_tags.positive_only = any(
-                t.target_tags.positive_only for t in known
+        known = [get_tags(b) for b in self._bases() if hasattr(b, "__sklearn_tags__")]
+        if known:
+            inputs = [own.input_tags for own in known]
+            targets = [own.target_tags for own in known]
+            tags.input_tags.sparse = all(own.sparse for own in inputs)
+            tags.input_tags.allow_nan = all(own.allow_nan for own in inputs)
+            tags.input_tags.string = all(own.string for own in inputs)
+            tags.input_tags.positive_only = any(own.positive_only for own in inputs)
+            tags.target_tags.positive_only = any(own.positive_only for own in targets)
+            is_regressor = isinstance(self, RegressorMixin)
+            tags.target_tags.multi_output = is_regressor and all(
+                own.multi_output for own in targets
             )
         return tags
 
-    def _base_tags(self) -> list[Tags]:
-        return [get_tags(b) for b in self._bases() if hasattr(b, "__sklearn_tags__")]
+    # What subclasses supply
+
+    def _fit_committee(self, data: TrainingSet, workers: Workers) -> Fitted:
+        raise NotImplementedError
+
+    def _read_target(self, data: TrainingSet) -> TrainingSet:
+        raise NotImplementedError
+
+    def _calibrate(self, evidence: Evidence) -> None:
+        raise NotImplementedError
 
     def _bases(self) -> list[Estimator]:
-        if isinstance(self.estimator, list | tuple) and self._is_ensemble:
-            return list(self.estimator)
         return [self._network() if self.estimator is None else self.estimator]
 
-    def _check_parameters(self, bases: list[Estimator]) -> None:
+    def _groups_copies(self, data: TrainingSet) -> bool:
+        return self.calibration is not None
+
+    # Fitting
+
+    @property
+    def _frozen_model(self) -> Estimator:
+        is_frozen = isinstance(self.estimator, FrozenEstimator)
+        return self.estimator.estimator if is_frozen else None
+
+    def _check_parameters(self) -> None:
         fraction = checks.number(lambda share: 0 < share <= 1, "a fraction in (0, 1]")
+        name = checks.Rule(lambda value: isinstance(value, str), "a name")
+        position = checks.integer(lambda value: True, "a position")
         checks.require(
             self,
-            estimator=(INSTANCE | KINDS if self._is_ensemble else INSTANCE)
-            | checks.one_of(None),
-            n_estimators=checks.count(2, _MOST_MEMBERS),
+            n_estimators=checks.count(2, 10_000),
             max_samples=checks.COUNT | fraction | checks.one_of("auto"),
             reset_params=checks.FLAG,
             calibration=checks.one_of("oob", None),
-            time_column=_COLUMN | checks.one_of(None),
+            time_column=name | position | checks.one_of(None),
             n_jobs=checks.integer(bool, "a non-zero integer") | checks.one_of(None),
-            verbose=checks.FLAG | checks.integer(lambda level: level >= 0, "a level"),
+            verbose=checks.FLAG | checks.integer(lambda n: n >= 0, "a level"),
         )
-        for base in bases:
-            check_base(self, base)
 
-    def _note_repeats(self, data: TrainingSet) -> TrainingSet:
-        """Remember the rows for ``conformalize``, and keep copies in one group."""
+    def _read_rows(self, data: TrainingSet) -> TrainingSet:
+        if self._frozen_model is None:
+            data = checks.without_row_labels(self, data)
+        else:
+            self.row_labels_: list[str] = []  # It must get what it was fitted on.
+        checks.record_columns(self, data.X)
+        data = self._read_target(data)
+        self.target_: Any = data.target
         rows, targets = row_keys(data.X), row_keys(data.targets)
         self.seen_rows_: SeenRows | None = SeenRows.of(pair_keys(rows, targets))
-        if self._groups_copies(data):
+        if data.groups is None and self._groups_copies(data):
             return replace(data, groups=find_copies(rows, targets))
         return data
 
-    def _groups_copies(self, data: TrainingSet) -> bool:
-        return data.groups is None and self.calibration is not None
+    def _plan_bags(
+        self, data: TrainingSet, usual_share: float, bootstrap: bool, seed: int
+    ) -> BagPlan:
+        share = usual_share if isinstance(self.max_samples, str) else self.max_samples
+        plan = BagPlan.of(len(data), data.groups, share, bootstrap, seed)
+        if self.calibration and plan.all_equal:
+            raise ValueError(
+                f"max_samples={self.max_samples} leaves no out-of-bag rows to "
+                "calibrate on, and members without randomness of their own would be "
+                "identical, so they could not show epistemic uncertainty. Lower "
+                "max_samples, or set calibration=None for a textbook deep ensemble."
+            )
+        return plan
 
-    def _remember(
+    def _summarise(self, sample: Sample, evidence: Evidence) -> Reference | None:
+        """Text and images are seen through the first member's steps, out of its bag."""
+        model, rows = self.committee_.first_estimator, self.committee_.bags[0].left_out
+        is_image = len(getattr(evidence.data.X, "shape", ())) > 2
+        if (sample.view is None or is_image) and len(rows) > 1 and transformers(model):
+            steps, names = transformers(model), input_names(model)
+            sample = Sample.draw(evidence.data.batch, rows, steps, names)
+        return Reference.fit(sample, evidence, self._far)
+
+    # Querying
+
+    def _in_chunks(
         self,
-        kinds: list[Kind],
-        evidence: Evidence,
-        sample: Sample | None,
-        timed: tuple[int, np.ndarray] | None,
-        workers: Workers,
-    ) -> None:
-        data, pooled = evidence.data, evidence.for_all_rows(evidence.pooled)
-        with limit_threads(1):
-            self.reference_ = make_reference(sample, self._first_kind, data, pooled)
-        if timed is not None and self.reference_ is not None:
-            settings = self.reset_params, bag_share(kinds), self._first_kind.seed
-            trial = Backtest(kinds, self._weights, *settings)
-            drift = trial.drift(*timed, pooled, workers)
-            self.reference_ = replace(self.reference_, drift=drift)
-
-    @property
-    def _first_kind(self) -> Any:
-        """The committee that knows the bags and the seed."""
-        return getattr(self.committee_, "first", self.committee_)
-
-    @property
-    def _weights(self) -> np.ndarray:
-        return getattr(self.committee_, "weights", np.ones(1))
+        function: Callable[[Batch, Outputs], Result],
+        X: Table,
+        variances: bool = False,
+    ) -> Result:
+        """Apply ``function(rows, outputs)`` to bounded chunks, and join the results."""
+        X, committee = checks.check_query(self, X), self.committee_
+        return map_chunks(
+            lambda rows: function(rows, committee.outputs(rows, variances)),
+            Batch(X),
+            len(committee) * committee.target.n_columns,
+            self.n_jobs,
+        )
 
     def _require_calibration(self, method: str) -> None:
         if self.calibration is None:
@@ -225,70 +270,29 @@ class BaseUncertainty(Saved, BaseEstimator):
                 'calibration="oob".'
             )
 
-    def _latest_outcomes(self, X: Table, y: ArrayLike) -> tuple[Table, np.ndarray]:
-        """Check the rows of an update. Return the latest in order, and their places."""
+    def _read_outcomes(self, X: Table, y: ArrayLike) -> tuple[Table, np.ndarray]:
         X = checks.check_query(self, X)
-        self._require_calibration("update")
         check_length(y, "y", count_rows(X))
-        times = None if self.reference_ is None else self.reference_.times(Batch(X))
-        rows = (
-            np.arange(count_rows(X)) if times is None else times.argsort(kind="stable")
-        )
-        return take_rows(X, rows[-_MOST_OUTCOMES:]), rows[-_MOST_OUTCOMES:]
+        return X, self.target_.read(y)
 
-    def _accept_held_out(self, X: Table, targets: np.ndarray) -> None:
-        if len(targets) < _LEAST_HELD_OUT_ROWS:
+    def _latest_outcomes(self, X: Table, y: ArrayLike) -> tuple[Table, np.ndarray]:
+        """Read the rows and the targets of an update, and put them in time order."""
+        X, targets = self._read_outcomes(X, y)
+        self._require_calibration("update")
+        rows = self.clock_.in_order(Batch(X))[-MOST_OUTCOMES:]
+        return take_rows(X, rows), targets[rows]
+
+    def _held_out(self, X: Table, y: ArrayLike) -> np.ndarray:
+        """Read the targets of rows that ``fit`` must not have seen."""
+        X, targets = self._read_outcomes(X, y)
+        if self.seen_rows_ is not None:
+            self.seen_rows_.refuse(pair_keys(row_keys(X), row_keys(targets)))
+        return targets
+
+    def _rows_to_conformalize(self, X: Table, y: ArrayLike) -> np.ndarray:
+        if len(targets := self._held_out(X, y)) < _LEAST_HELD_OUT_ROWS:
             raise ValueError(
                 f"conformalize needs at least {_LEAST_HELD_OUT_ROWS} rows, and 9 for a "
                 f"coverage of 0.9; got {len(targets)}. Hold out more, ideally hundreds."
             )
-        self._refuse_seen(X, targets)
-        self.n_unchecked_rows_ = 0
-
-    def _refuse_seen(self, X: Table, targets: np.ndarray) -> None:
-        if self.seen_rows_ is not None:
-            rows = row_keys(checks.check_query(self, X))
-            self.seen_rows_.refuse(pair_keys(rows, row_keys(targets)))
-
-    def _own_prediction(self, X: Table) -> np.ndarray | None:
-        """Return a frozen model's, which the members' mean equals only roughly."""
-        checks.require_fitted(self)
-        if not isinstance(self.committee_, FrozenCommittee):
-            return None
-        return np.asarray(
-            self.committee_.estimators[0].predict(checks.check_query(self, X))
-        )
-
-    def _in_chunks(
-        self,
-        function: Callable[[Batch, Outputs], Sequence[np.ndarray]],
-        X: Table,
-        variances: bool = False,
-    ) -> list[np.ndarray]:
-        """Apply ``function(rows, outputs)`` to bounded chunks, and join the results."""
-        X, committee = checks.check_query(self, X), self.committee_
-        return map_chunks(
-            lambda rows: function(rows, committee.outputs(rows, variances)),
-            Batch(X),
-            len(committee) * committee.response.n_columns,
-            self.n_jobs,
-        )
-
-
-def bag_share(kinds: Sequence[Kind]) -> float:
-    return max(adapter_of(kind.base).bag_share for kind in kinds)
-
-
-def plan_bags(
-    owner: Estimator, data: TrainingSet, usual_share: float, bootstrap: bool, seed: int
-) -> BagPlan:
-    share = usual_share if owner.max_samples == "auto" else owner.max_samples
-    plan = BagPlan.of(len(data), data.groups, share, bootstrap, seed)
-    if owner.calibration and plan.all_equal:
-        raise ValueError(
-            f"max_samples={owner.max_samples} leaves no out-of-bag rows to calibrate "
-            "on, and members without randomness of their own would be identical, so "
-            "they could not show epistemic uncertainty. Lower max_samples, or set "
-            "calibration=None for a textbook deep ensemble."
-        )
-    return plan
+        return targets

@@ -1,23 +1,23 @@
 """The prediction methods of the classifiers."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
-from typing import Any, Self
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
-from sklearn.frozen import FrozenEstimator
 
 from skunc._calibration.classification.calibration import ProbabilityCalibration
-from skunc._calibration.classification.sets import SetCalibration
+from skunc._calibration.classification.sets import SetCalibration, unlinkable
+from skunc._calibration.distance.far import FarDoubt
 from skunc._calibration.evidence import Evidence
+from skunc._calibration.time.backtest import fading_rate
 from skunc._data import checks
-from skunc._data.labels import encode_labels, find_labels, read_class_order, read_labels
+from skunc._data.labels import find_labels, read_class_order, read_classes
 from skunc._data.tables.batch import Batch
-from skunc._data.tables.rows import count_rows
-from skunc._data.training_set import TrainingSet, check_length
-from skunc._ensemble.committees.responses import Probabilities
+from skunc._data.targets import ClassTarget
+from skunc._data.training_set import TrainingSet
 from skunc._maths.decomposition import (
     ORDINAL_MEASURES,
     Outputs,
@@ -26,28 +26,33 @@ from skunc._maths.decomposition import (
 )
 from skunc._models.networks.neural import NeuralClassifier
 from skunc._models.trees.models import TreesClassifier
-from skunc._types import Estimator, Table
+from skunc._parallel.chunks import Result
+from skunc._types import Table
 
 from .base import BaseUncertainty
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class UncertainClassifier(ClassifierMixin, BaseUncertainty):
+    class_order: ArrayLike | None = None
+
     _network, _trees = NeuralClassifier, TreesClassifier
+    _far, _measure_drift = FarDoubt, staticmethod(fading_rate)
 
     def predict(self, X: Table) -> np.ndarray:
         """Predict each row's most probable label, or a frozen model's own."""
-        if (own := self._own_prediction(X)) is not None:
+        X = checks.check_query(self, X)
+        if (own := self.committee_.own_prediction(X)) is not None:
             return own.ravel()
-        (best,) = self._from_members(lambda p: [p.mean(axis=0).argmax(axis=1)], X)
-        return self.classes_[best]
+        return self.classes_[self._from_members(lambda p: p.mean(0).argmax(1), X)]
 
     def predict_proba(self, X: Table) -> np.ndarray:
         """Predict mean probabilities, with a column for each of ``classes_``."""
-        return self._from_members(lambda p: [p.mean(axis=0)], X)[0]
+        return self._from_members(lambda p: p.mean(axis=0), X)
 
     def predict_members(self, X: Table) -> np.ndarray:
         """Return calibrated probabilities, as ``(n_members, n_rows, n_classes)``."""
-        return self._from_members(lambda p: [p.swapaxes(0, 1)], X)[0].swapaxes(0, 1)
+        return self._from_members(lambda p: p.swapaxes(0, 1), X).swapaxes(0, 1)
 
     def predict_uncertainty(self, X: Table, measure: str = "entropy") -> Uncertainty:
         """Return the uncertainty of each prediction, and its two parts.
@@ -66,14 +71,9 @@ class UncertainClassifier(ClassifierMixin, BaseUncertainty):
             ``(total, aleatoric, epistemic)``, each of shape ``(n_rows,)``.
         """
         checks.require_fitted(self)
-        columns = (
-            self._ordered_columns(measure)
-            if measure in ORDINAL_MEASURES
-            else slice(None)
-        )
-        return Uncertainty(
-            *self._from_members(lambda p: apply_measure(p[..., columns], measure), X)
-        )
+        is_ordinal = measure in ORDINAL_MEASURES
+        columns = self._ordered_columns(measure) if is_ordinal else slice(None)
+        return self._from_members(lambda p: apply_measure(p[..., columns], measure), X)
 
     def predict_set(
         self, X: Table, coverage: float = 0.9, per_class: bool = False
@@ -106,12 +106,12 @@ class UncertainClassifier(ClassifierMixin, BaseUncertainty):
             )
         thresholds = rule.thresholds(coverage, per_class, self.classes_)
 
-        def sets(rows: Batch, outputs: Outputs) -> list[np.ndarray]:
+        def sets(rows: Batch, outputs: Outputs) -> np.ndarray:
             members, far, doubt = self._calibrated(rows, outputs)
             doubt = far if rule.knows_drift else doubt
-            return [rule.sets(members.mean(axis=0), thresholds, doubt, coverage)]
+            return rule.sets(members.mean(axis=0), thresholds, doubt, coverage)
 
-        return self._in_chunks(sets, X)[0]
+        return self._in_chunks(sets, X)
 
     def conformalize(self, X: Table, y: ArrayLike) -> Self:
         """Take the sets' thresholds from new rows. Probabilities do not change.
@@ -123,13 +123,10 @@ class UncertainClassifier(ClassifierMixin, BaseUncertainty):
         y : array-like of shape (n_rows,)
             Their labels.
         """
-        probabilities = self.predict_proba(X)
-        check_length(y, "y", len(probabilities))
-        labels = find_labels(read_labels(y), self.classes_)
-        self._accept_held_out(X, labels)
-        rule = SetCalibration.fit(
-            probabilities, self._stated_columns(), labels, np.ones(len(labels)), None
-        )
+        labels, order = self._rows_to_conformalize(X, y), self._stated_columns()
+        weights = np.ones(len(labels))
+        rule = SetCalibration.fit(self.predict_proba(X), order, labels, weights, None)
+        self.n_unchecked_rows_ = 0
         self.set_calibration_: SetCalibration | None = replace(rule, knows_drift=True)
         return self
 
@@ -147,9 +144,9 @@ class UncertainClassifier(ClassifierMixin, BaseUncertainty):
         y : array-like of shape (n_rows,)
             Their labels.
         """
-        latest, rows = self._latest_outcomes(X, y)
-        labels = find_labels(read_labels(y), self.classes_)[rows]
-        rule: Any = self.set_calibration_
+        latest, labels = self._latest_outcomes(X, y)
+        assert self.set_calibration_ is not None
+        rule = self.set_calibration_
         self.set_calibration_ = rule.updated(self.predict_proba(latest), labels)
         return self
 
@@ -157,25 +154,21 @@ class UncertainClassifier(ClassifierMixin, BaseUncertainty):
     def _n_calibration_rows(self) -> int:
         return 0 if self.set_calibration_ is None else len(self.set_calibration_.scores)
 
-    def _held_out(self, X: Table, y: ArrayLike) -> np.ndarray:
-        check_length(y, "y", count_rows(checks.check_query(self, X)))
-        self._refuse_seen(X, codes := find_labels(read_labels(y), self.classes_))
-        return self.classes_[codes]
-
     def _from_members(
-        self, function: Callable[[np.ndarray], Sequence[np.ndarray]], X: Table
-    ) -> list[np.ndarray]:
+        self, function: Callable[[np.ndarray], Result], X: Table
+    ) -> Result:
         return self._in_chunks(lambda *chunk: function(self._calibrated(*chunk)[0]), X)
 
     def _calibrated(self, batch: Batch, outputs: Outputs) -> Sequence[np.ndarray]:
-        """Return the members' probabilities, and the reference's two doubts."""
-        members, doubts = outputs.values, [np.zeros(outputs.values.shape[1])] * 2
+        """Return the members' probabilities, the doubt for being far, and all doubt."""
+        members, far = outputs.values, np.zeros(len(batch))
         if self.calibration_ is None:
-            return members, *doubts
+            return members, far, far
         if self.reference_ is not None:
-            doubts = [*self.reference_.doubts(batch)]
+            far = self.reference_.farness(batch, members[0])[:, 0]
+        doubt = 1 - (1 - far) * np.exp(-self.clock_.lateness(batch)[:, 0])
         members = self.calibration_.apply(batch, members)
-        return self.calibration_.with_guesses(members, doubts[1]), *doubts
+        return self.calibration_.with_guesses(members, doubt), far, doubt
 
     def _stated_columns(self) -> np.ndarray | None:
         if self.class_order_ is None:
@@ -193,18 +186,13 @@ class UncertainClassifier(ClassifierMixin, BaseUncertainty):
             )
         return slice(None)
 
-    def _read_target(
-        self, data: TrainingSet, base: Estimator
-    ) -> tuple[TrainingSet, Probabilities]:
-        if isinstance(base, FrozenEstimator):  # y may lack a class.
-            self.classes_ = np.asarray(base.classes_)
-            codes = find_labels(read_labels(data.y), self.classes_)
-        else:
-            self.classes_, codes = encode_labels(data.y)
-        self.class_order_ = read_class_order(self.class_order, data.y, self.classes_)
-        return replace(data, targets=codes, classes=self.classes_), Probabilities(
-            self.classes_
+    def _read_target(self, data: TrainingSet) -> TrainingSet:
+        frozen = self._frozen_model  # Its classes count, of which y may lack one.
+        self.classes_ = (
+            read_classes(data.y) if frozen is None else np.asarray(frozen.classes_)
         )
+        self.class_order_ = read_class_order(self.class_order, data.y, self.classes_)
+        return data.with_target(ClassTarget(self.classes_))
 
     def _calibrate(self, evidence: Evidence) -> None:
         self.calibration_: ProbabilityCalibration | None = None
@@ -215,7 +203,6 @@ class UncertainClassifier(ClassifierMixin, BaseUncertainty):
             if len(pooled):
                 self.calibration_, pooled = ProbabilityCalibration.fit(evidence, pooled)
             rows = evidence.targets, evidence.weights, evidence.groups
-            self.set_calibration_ = SetCalibration.fit(
-                pooled, self._stated_columns(), *rows
-            )
+            order = self._stated_columns()
+            self.set_calibration_ = SetCalibration.fit(unlinkable(pooled), order, *rows)
         self.oob_decision_function_ = evidence.for_all_rows(pooled, users=True)

@@ -1,54 +1,69 @@
 """MC dropout: uncertainty from one network and a fixed set of masks."""
 
-from numpy.typing import ArrayLike
+from dataclasses import dataclass
+from functools import partial
 
-from skunc._calibration.evidence import Evidence
 from skunc._data import checks
-from skunc._ensemble.committees.cloning import new_members
+from skunc._data.bags import HELD_OUT_SHARE
+from skunc._data.training_set import TrainingSet
+from skunc._ensemble.cloning import new_members
+from skunc._ensemble.committees.clones import Growth, refit_early
 from skunc._ensemble.committees.dropout import DropoutCommittee
-from skunc._ensemble.committees.responses import Response
-from skunc._ensemble.committees.routing import Kind
+from skunc._ensemble.routing import prepare
 from skunc._models.engine.dropout import Dropout
 from skunc._models.engine.stack import Layers
-from skunc._parallel.threads import limit_threads
 from skunc._parallel.workers import Workers
-from skunc._types import Bounds, Estimator, Seed
+from skunc._types import Estimator
 
-from .base import plan_bags
+from .base import BaseUncertainty, Fitted
 from .classification import UncertainClassifier
+from .refusals import INSTANCE, check_base
 from .regression import UncertainRegressor
 
 
-class MCDropoutMixin:
+@dataclass(eq=False, repr=False, kw_only=True)
+class BaseMCDropout(BaseUncertainty):
     """Fits and shows a dropout committee."""
 
-    committee_: DropoutCommittee
+    n_estimators: int = 50
+    dropout: float = 0.1
 
     @property
     def estimator_(self) -> Estimator:
-        return self.committee_.estimators[0]
+        return self.committee_.first_estimator
 
     @property
     def masks_(self) -> Layers:
+        assert isinstance(self.committee_, DropoutCommittee)
         return self.committee_.masks
 
-    def _fit_committee(
-        self: Estimator, kinds: list[Kind], _: Response, workers: Workers
-    ) -> tuple[DropoutCommittee, Evidence]:
-        ((base, data, response),) = kinds
-        checks.require(self, dropout=checks.SHARE)
-        seed = checks.draw_seed(self.random_state)
-        plan = plan_bags(self, data, 4 / 5 if self.calibration else 1.0, False, seed)
-        bag = plan.draw(0, data.groups, data.labels)
-        (member,) = new_members(base, {0: bag}, seed, self.reset_params)
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        checks.require(
+            self, estimator=INSTANCE | checks.one_of(None), dropout=checks.SHARE
+        )
+        check_base(self, *self._bases())
+
+    def _fit_committee(self, data: TrainingSet, workers: Workers) -> Fitted:
+        (kind,), seed = (
+            prepare(self, self._bases(), data),
+            checks.draw_seed(self.random_state),
+        )
+        share = 1 - HELD_OUT_SHARE if self.calibration else 1.0
+        bag = self._plan_bags(data, share, False, seed).draw(
+            0, data.groups, data.strata
+        )
+        (member,) = new_members(kind.base, {0: bag}, seed, self.reset_params)
         member = member._replace(dropout=Dropout(self.dropout, self.n_estimators))
-        committee = DropoutCommittee.fit(member, data, response, seed, workers)
-        with limit_threads(1):
-            return committee, committee.evidence(data, self.n_jobs)
+        committee = DropoutCommittee.fit(member, kind.data, seed, workers)
+        growth = Growth(seed, self.reset_params, workers)
+        refit = partial(refit_early, [kind], committee.weights, growth)
+        return Fitted(committee, committee.evidence_of_one_bag(kind.data), refit)
 
 
+@dataclass(eq=False, repr=False)
 class MCDropoutRegressor(
-    MCDropoutMixin, UncertainRegressor, saved_as="MCDropoutRegressor"
+    BaseMCDropout, UncertainRegressor, saved_as="MCDropoutRegressor"
 ):
     """Calibrated, decomposed uncertainty from one network trained with dropout.
 
@@ -106,26 +121,10 @@ class MCDropoutRegressor(
     (50, 442)
     """
 
-    def __init__(
-        self,
-        estimator: Estimator = None,
-        *,
-        n_estimators: int = 50,
-        dropout: float = 0.1,
-        max_samples: float | str = "auto",
-        reset_params: bool = True,
-        calibration: str | None = "oob",
-        n_jobs: int | None = None,
-        random_state: Seed = None,
-        verbose: int = 0,
-        support: Bounds = "auto",
-        time_column: str | int | None = "auto",
-    ) -> None:
-        checks.store_parameters(locals())
 
-
+@dataclass(eq=False, repr=False)
 class MCDropoutClassifier(
-    MCDropoutMixin, UncertainClassifier, saved_as="MCDropoutClassifier"
+    BaseMCDropout, UncertainClassifier, saved_as="MCDropoutClassifier"
 ):
     """Calibrated class probabilities and their uncertainty from one network.
 
@@ -141,20 +140,3 @@ class MCDropoutClassifier(
     >>> MCDropoutClassifier(random_state=0).fit(X, y).predict(X[:2])
     array([0, 0])
     """
-
-    def __init__(
-        self,
-        estimator: Estimator = None,
-        *,
-        n_estimators: int = 50,
-        dropout: float = 0.1,
-        max_samples: float | str = "auto",
-        reset_params: bool = True,
-        calibration: str | None = "oob",
-        n_jobs: int | None = None,
-        random_state: Seed = None,
-        verbose: int = 0,
-        class_order: ArrayLike | None = None,
-        time_column: str | int | None = "auto",
-    ) -> None:
-        checks.store_parameters(locals())

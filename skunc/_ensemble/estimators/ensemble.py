@@ -1,99 +1,99 @@
 """Ensembles: clones of a base, each fitted on its own bag."""
 
-from typing import ClassVar
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
-from numpy.typing import ArrayLike
-from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from skunc._calibration.evidence import Evidence
 from skunc._data import checks
-from skunc._data.bags import BagPlan
-from skunc._data.tables.rows import thin
-from skunc._data.training_set import Fingerprint, TrainingSet
+from skunc._data.training_set import TrainingSet
 from skunc._ensemble.committees.bagged import BaggedCommittee
-from skunc._ensemble.committees.blended import BlendedCommittee
+from skunc._ensemble.committees.base import Committee
+from skunc._ensemble.committees.clones import Growth, refit_early
 from skunc._ensemble.committees.frozen import FrozenCommittee
-from skunc._ensemble.committees.responses import Response
-from skunc._ensemble.committees.routing import Kind
+from skunc._ensemble.routing import bag_share, prepare
+from skunc._maths.sampling import ROWS_FOR_A_MEAN, thin
 from skunc._parallel.workers import Workers
-from skunc._types import Bounds, Estimator, Seed
+from skunc._types import Estimator
 
-from .base import BaseUncertainty, bag_share, plan_bags
+from .base import BaseUncertainty, Fitted
 from .classification import UncertainClassifier
+from .refusals import INSTANCE, INSTANCES, check_base
 from .regression import UncertainRegressor
 
-_PROBE_ROWS = 200
 
+@dataclass(eq=False, repr=False, kw_only=True)
+class BaseEnsemble(BaseUncertainty):
+    """Fits and shows a bagged or a frozen committee."""
 
-class EnsembleMixin:
-    """Fits and shows a bagged, a blended or a frozen committee."""
-
-    committee_: BaggedCommittee | BlendedCommittee | FrozenCommittee
-    _is_ensemble: ClassVar[bool] = True
+    bootstrap: bool = False
+    warm_start: bool = False
 
     @property
     def estimators_(self) -> list[Estimator]:
-        check_is_fitted(self)
+        checks.require_fitted(self)
         return self.committee_.estimators
 
     @property
-    def estimators_samples_(self: Estimator) -> list[np.ndarray]:
+    def estimators_samples_(self) -> list[np.ndarray]:
         """The positions of each member's training rows."""
-        check_is_fitted(self)
-        bags, kept = [bag.seen for bag in self._first_kind.bags], self._first_kind.kept
+        checks.require_fitted(self)
+        bags, kept = [bag.seen for bag in self.committee_.bags], self.committee_.kept
         return bags if kept is None else [np.flatnonzero(kept)[bag] for bag in bags]
 
     @property
-    def weights_(self: Estimator) -> np.ndarray:
+    def weights_(self) -> np.ndarray:
         """Each base's share in the blend, or zero if it was dropped."""
-        check_is_fitted(self)
-        return self._weights
+        checks.require_fitted(self)
+        return self.committee_.weights
 
     @property
-    def _resumes(self: Estimator) -> bool:
+    def _resumed(self) -> BaggedCommittee | None:
         committee = getattr(self, "committee_", None)
-        return self.warm_start and isinstance(
-            committee, BaggedCommittee | BlendedCommittee
+        is_resumed = self.warm_start and isinstance(committee, BaggedCommittee)
+        return committee if is_resumed else None
+
+    def _bases(self) -> list[Estimator]:
+        if self.estimator is None:
+            # A warm start goes on with the default of the release that began it.
+            n_kinds = len(self._resumed.weights) if self._resumed else 2
+            return [self._network(), self._trees(), self._trees("random")][:n_kinds]
+        is_list = isinstance(self.estimator, list | tuple)
+        return list(self.estimator) if is_list else [self.estimator]
+
+    def _groups_copies(self, data: TrainingSet) -> bool:
+        if self._resumed:  # Bags stay as they are.
+            return self._resumed.plan.n_units < len(data)
+        return super()._groups_copies(data)
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        estimator = INSTANCE | INSTANCES | checks.one_of(None)
+        checks.require(
+            self, estimator=estimator, bootstrap=checks.FLAG, warm_start=checks.FLAG
         )
+        if self._frozen_model is not None:
+            check_is_fitted(self._frozen_model)
+        for base in (
+            self._bases() if self._frozen_model is None else [self._frozen_model]
+        ):
+            check_base(self, base)
 
-    def _bases(self: Estimator) -> list[Estimator]:
-        # Members that are plain networks get more of their own kind.
-        is_plain = self._resumes and isinstance(self.committee_, BaggedCommittee)
-        if self.estimator is None and not is_plain:
-            return [self._network(), self._trees("boosted"), self._trees("random")]
-        return BaseUncertainty._bases(self)
-
-    def _groups_copies(self: Estimator, data: TrainingSet) -> bool:
-        if self._resumes:  # Bags stay as they are.
-            return data.groups is None and self._first_kind.plan.n_units < len(data)
-        return data.groups is None and self.calibration is not None
-
-    def _fit_committee(
-        self: Estimator, kinds: list[Kind], response: Response, workers: Workers
-    ) -> tuple[BaggedCommittee | BlendedCommittee | FrozenCommittee, Evidence]:
-        checks.require(self, bootstrap=checks.FLAG, warm_start=checks.FLAG)
-        (base, data, _), size = kinds[0], self.n_estimators
-        seed = (
-            self._first_kind.seed
-            if self._resumes
-            else checks.draw_seed(self.random_state)
-        )
-        if isinstance(base, FrozenEstimator):
-            frozen = FrozenCommittee.of(base.estimator, len(data), response, seed, size)
-            return frozen, frozen.evidence(data, self.n_jobs)
+    def _fit_committee(self, data: TrainingSet, workers: Workers) -> Fitted:
+        resumed, size = self._resumed, self.n_estimators
+        seed = resumed.seed if resumed else checks.draw_seed(self.random_state)
+        if self._frozen_model is not None:
+            frozen, evidence = FrozenCommittee.fit(self._frozen_model, data, seed, size)
+            return Fitted(frozen, evidence, refit=None)
+        kinds = prepare(self, self._bases(), data)
         share = 1.0 if self.bootstrap else bag_share(kinds)
-        plan = plan_bags(self, data, share, self.bootstrap, seed)
-        parts = self._parts_to_grow(kinds, plan)
-        grown: BaggedCommittee | BlendedCommittee
-        if len(kinds) == 1:
-            grown = first = parts[0].grown(base, data, size, self.reset_params, workers)
-            evidence = first.evidence(data, self.n_jobs)
-        else:
-            shape = getattr(self, "target_shape_", ())
-            start = BlendedCommittee(parts, np.empty(0), response, shape)
-            grown, evidence = start.grown(kinds, size, self.reset_params, workers)
+        plan = self._plan_bags(data, share, self.bootstrap, seed)
+        if resumed:
+            resumed.check_resumable(kinds, plan, size)
+        start = resumed or BaggedCommittee.empty(data.target, kinds, plan)
+        growth = Growth(seed, self.reset_params, workers)
+        grown, evidence = start.grown(kinds, size, growth)
         if plan.all_equal and _are_identical(grown, data):
             raise ValueError(
                 f"With max_samples={self.max_samples}, the members saw the same rows "
@@ -101,47 +101,27 @@ class EnsembleMixin:
                 "Lower max_samples, set bootstrap=True, or use a base with randomness "
                 "of its own and reset_params=True."
             )
-        return grown, evidence
-
-    def _parts_to_grow(
-        self: Estimator, kinds: list[Kind], plan: BagPlan
-    ) -> dict[int, BaggedCommittee]:
-        data = kinds[0].data
-        if not self._resumes:
-            origin = plan.seed, plan, Fingerprint.of(data), data.kept
-            return {
-                place: BaggedCommittee([], [], kind.response, *origin)
-                for place, kind in enumerate(kinds)
-            }
-        if len(kinds) != len(self._weights):
-            raise ValueError(
-                f"warm_start needs the same kind of estimator, and as many: "
-                f"{len(self._weights)}, not {len(kinds)}. Set warm_start=False to "
-                "start afresh."
-            )
-        parts = getattr(self.committee_, "parts", {0: self.committee_})
-        for place, part in parts.items():
-            part.check_resumable(kinds[place].base, data, plan, self.n_estimators)
-        return parts
+        return Fitted(
+            grown, evidence, partial(refit_early, kinds, grown.weights, growth)
+        )
 
 
-def _are_identical(
-    committee: BaggedCommittee | BlendedCommittee, data: TrainingSet
-) -> bool:
-    values = committee.outputs(data.batch[thin(len(data), _PROBE_ROWS)], False).values
+def _are_identical(committee: Committee, data: TrainingSet) -> bool:
+    values = committee.outputs(
+        data.batch[thin(len(data), ROWS_FOR_A_MEAN)], False
+    ).values
     return np.ptp(values, axis=0).max() < 1e-9 * np.ptp(values)
 
 
-class EnsembleRegressor(
-    EnsembleMixin, UncertainRegressor, saved_as="EnsembleRegressor"
-):
+@dataclass(eq=False, repr=False)
+class EnsembleRegressor(BaseEnsemble, UncertainRegressor, saved_as="EnsembleRegressor"):
     """An ensemble of any regressor, with calibrated, decomposed uncertainty.
 
     Parameters
     ----------
     estimator : regressor, Pipeline or list of them, default=None
         The base to clone, which is never modified. A list is :ref:`blended <blend>`.
-        None is a list of :class:`NeuralRegressor` and both :class:`TreesRegressor`. A
+        None is a list of :class:`NeuralRegressor` and :class:`TreesRegressor`. A
         ``FrozenEstimator`` is not refitted, but only calibrated: see :ref:`frozen`.
     n_estimators : int, default=10
         The number of members, at least 2.
@@ -201,27 +181,10 @@ class EnsembleRegressor(
     (3, 0)
     """
 
-    def __init__(
-        self,
-        estimator: Estimator = None,
-        *,
-        n_estimators: int = 10,
-        max_samples: float | str = "auto",
-        bootstrap: bool = False,
-        reset_params: bool = True,
-        calibration: str | None = "oob",
-        warm_start: bool = False,
-        n_jobs: int | None = None,
-        random_state: Seed = None,
-        verbose: int = 0,
-        support: Bounds = "auto",
-        time_column: str | int | None = "auto",
-    ) -> None:
-        checks.store_parameters(locals())
 
-
+@dataclass(eq=False, repr=False)
 class EnsembleClassifier(
-    EnsembleMixin, UncertainClassifier, saved_as="EnsembleClassifier"
+    BaseEnsemble, UncertainClassifier, saved_as="EnsembleClassifier"
 ):
     """An ensemble of any classifier, with calibrated, decomposed uncertainty.
 
@@ -259,21 +222,3 @@ class EnsembleClassifier(
     >>> model.predict_set(X[:1])
     array([[ True, False, False]])
     """
-
-    def __init__(
-        self,
-        estimator: Estimator = None,
-        *,
-        n_estimators: int = 10,
-        max_samples: float | str = "auto",
-        bootstrap: bool = False,
-        reset_params: bool = True,
-        calibration: str | None = "oob",
-        warm_start: bool = False,
-        n_jobs: int | None = None,
-        random_state: Seed = None,
-        verbose: int = 0,
-        class_order: ArrayLike | None = None,
-        time_column: str | int | None = "auto",
-    ) -> None:
-        checks.store_parameters(locals())

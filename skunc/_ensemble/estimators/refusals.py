@@ -5,13 +5,13 @@ from sklearn.base import is_classifier, is_regressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import PredefinedSplit
 from sklearn.utils import get_tags
-from sklearn.utils.validation import check_is_fitted
 
 from skunc._data import checks
 from skunc._ensemble.wrappers import innermost, nesting, parts
 from skunc._types import Estimator
 
 _MOST_KINDS = 50
+
 INSTANCE = checks.Rule(
     lambda value: (
         not isinstance(value, type)
@@ -21,7 +21,7 @@ INSTANCE = checks.Rule(
     ),
     "an instance with fit, predict and get_params",
 )
-KINDS = checks.Rule(
+INSTANCES = checks.Rule(
     lambda value: (
         isinstance(value, list | tuple)
         and 0 < len(value) <= _MOST_KINDS
@@ -32,13 +32,7 @@ KINDS = checks.Rule(
 
 
 def check_base(owner: Estimator, template: Estimator) -> None:
-    if (
-        isinstance(template, FrozenEstimator)
-        and owner._is_ensemble
-        and template is owner.estimator
-    ):
-        check_is_fitted(template.estimator)
-    elif any(isinstance(part, FrozenEstimator) for part in nesting(template)):
+    if any(isinstance(part, FrozenEstimator) for part in nesting(template)):
         raise ValueError(
             "A FrozenEstimator cannot be refitted, so it must be the whole base of "
             "an ensemble. Freeze the whole Pipeline, or pass the estimator itself."

@@ -1,9 +1,7 @@
 """The prediction methods of the regressors."""
 
-import warnings
 from collections.abc import Callable
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass
 from numbers import Real
 from typing import Any, ClassVar, Self
 
@@ -11,28 +9,30 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtr
 from sklearn.base import RegressorMixin
-from sklearn.utils import Tags
 
+from skunc._calibration.distance.far import FarVariance
 from skunc._calibration.evidence import Evidence
-from skunc._calibration.regression.calibration import RegressionCalibration
+from skunc._calibration.regression.calibration import QueryRows, RegressionCalibration
+from skunc._calibration.regression.errors import Forecast
 from skunc._calibration.regression.joint import Doubts, joint_scores
 from skunc._calibration.regression.variance import TINY_VARIANCE
+from skunc._calibration.time.backtest import added_variance
+from skunc._calibration.time.clock import Clock
 from skunc._data import checks
-from skunc._data.outliers import wild_rows
+from skunc._data.outliers import without_wild_rows
 from skunc._data.tables.batch import Batch
-from skunc._data.tables.rows import as_indexable, count_rows, thin
-from skunc._data.training_set import TrainingSet, check_length, read_targets
-from skunc._ensemble.committees.responses import Means
+from skunc._data.targets import NumericTarget, read_numbers
+from skunc._data.training_set import TrainingSet
 from skunc._maths.conformal import Interval
-from skunc._maths.decomposition import Outputs, Uncertainty, from_parts
-from skunc._maths.support import Support
+from skunc._maths.decomposition import Outputs, Uncertainty
+from skunc._maths.sampling import ROWS_FOR_A_MEAN, thin
 from skunc._models.networks.neural import NeuralRegressor
 from skunc._models.trees.models import TreesRegressor
-from skunc._types import Estimator, Frozen, Seed, Table
+from skunc._parallel.chunks import Result
+from skunc._types import AnyDistribution, Bounds, Seed, Table
 
 from .base import BaseUncertainty
 
-_LEVEL_VALUES = 10_000  # Rows times members.
 _MOST_DRAWS = 1_000_000_000
 _BOUNDS = checks.Rule(
     lambda pair: (
@@ -45,10 +45,14 @@ _BOUNDS = checks.Rule(
 )
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class UncertainRegressor(RegressorMixin, BaseUncertainty):
+    support: Bounds = "auto"
+
     __metadata_request__predict: ClassVar = {"return_std": True}
 
     _network, _trees = NeuralRegressor, TreesRegressor
+    _far, _measure_drift = FarVariance, staticmethod(added_variance)
 
     def predict(self, X: Table, return_std: bool = False) -> Any:
         """Predict the mean of the members.
@@ -65,36 +69,40 @@ class UncertainRegressor(RegressorMixin, BaseUncertainty):
         ndarray of shape (n_rows[, n_targets]), or two of them
             The mean, and the standard deviation if asked for.
         """
-        mean = self._own_prediction(X)
-        if mean is not None:
-            mean = self._shaped(self.calibration_.moved(mean.reshape(len(mean), -1)))
+        X = checks.check_query(self, X)
         if return_std:
-            pooled, uncertainty = self._mean_and_uncertainty(X)
-            return pooled if mean is None else mean, np.sqrt(uncertainty.total)
-        if mean is not None:
-            return mean
-        return self._shaped(self._from_members(lambda means: means.mean(axis=0), X))
+            pooled, uncertainty = self._query(self._mean_and_uncertainty, X)
+        if (own := self.committee_.own_prediction(X)) is not None:
+            pooled = self._moved(own.reshape(len(own), -1))
+        elif not return_std:
+            pooled = self._in_chunks(
+                lambda _, each: self._moved(each.values).mean(0), X
+            )
+        mean = self.target_.shaped(pooled)
+        return (
+            (mean, self.target_.shaped(uncertainty.total**0.5)) if return_std else mean
+        )
 
     def predict_members(self, X: Table) -> np.ndarray:
         """Return the members' predictions, as ``(n_members, n_rows[, n_targets])``."""
-        means = self._from_members(lambda means: means.swapaxes(0, 1), X)
-        return self._shaped(means.swapaxes(0, 1))
+        means = self._in_chunks(lambda _, each: each.values.swapaxes(0, 1), X)
+        return self.target_.shaped(self._moved(means.swapaxes(0, 1)))
 
     def predict_uncertainty(self, X: Table) -> Uncertainty:
         """Return the variance of each prediction's error, and its two parts.
 
         Each is in units of y squared, and shaped like ``predict(X)``.
         """
-        return self._mean_and_uncertainty(X)[1]
+        uncertainty = self._query(self._uncertainty, X)
+        return Uncertainty(*map(self.target_.shaped, uncertainty))
 
-    def predict_dist(self, X: Table) -> Frozen:
+    def predict_dist(self, X: Table) -> AnyDistribution:
         """Return the :class:`Distribution` of a new observation at each row.
 
         With ``calibration=None`` it is scipy's normal, until ``conformalize``.
         """
-        checks.require_fitted(self)
-        parts = self._query(self.calibration_.distribution_parts, X)
-        return self.calibration_.distribution(parts, is_flat=not self.target_shape_)
+        forecast, is_flat = self._query(self._forecast, X), not self.target_.shape
+        return self.calibration_.distribution(forecast, self.clock_, is_flat)
 
     def predict_interval(self, X: Table, coverage: float = 0.9) -> Interval:
         """Return the central interval of ``predict_dist``. Its ends belong to it.
@@ -112,11 +120,14 @@ class UncertainRegressor(RegressorMixin, BaseUncertainty):
         Interval
             ``(lower, upper)``, each shaped like ``predict(X)``.
         """
-        checks.require_fitted(self)
-        self.calibration_.require_coverage(coverage)
-        interval = partial(self.calibration_.interval, coverage=coverage)
+
+        def interval(rows: QueryRows) -> Interval:
+            return self.calibration_.interval(
+                self._forecast(rows), self.clock_, coverage
+            )
+
         ends = self._query(interval, X)
-        return Interval(*(end.reshape(len(end), *self.target_shape_) for end in ends))
+        return Interval(*(end.reshape(len(end), *self.target_.shape) for end in ends))
 
     def sample_y(
         self, X: Table, n_samples: int = 1, random_state: Seed = None
@@ -140,27 +151,21 @@ class UncertainRegressor(RegressorMixin, BaseUncertainty):
         ndarray of shape (n_rows[, n_targets], n_samples)
             The draws.
         """
-        checks.require_fitted(self)
-        calibration = self.calibration_
-
-        def ask(rows: Batch, outputs: Outputs, unseen: Any) -> list[np.ndarray]:
-            doubts = self._doubts(rows, outputs, unseen)
-            return [*doubts, *calibration.distribution_parts(rows, outputs, unseen)]
-
-        parts = self._query(ask, X)
-        rule = checks.count(1, _MOST_DRAWS // parts[0].size)
-        checks.require_argument(f"n_samples for {len(parts[0])} rows", n_samples, rule)
-        distribution = calibration.distribution(parts[4:], is_flat=False)
-        random = np.random.default_rng(checks.draw_seed(random_state))
-        blocks = joint_scores(
-            Doubts(*parts[:4]),
-            calibration.level,
-            self.member_levels_,
-            n_samples,
-            random,
+        doubts, forecast = self._query(
+            lambda r: (self._doubts(r), self._forecast(r)), X
         )
-        draws = np.concatenate([distribution.ppf(ndtr(s.clip(-8, 8))) for s in blocks])
-        return np.moveaxis(self._shaped(draws), 0, -1)
+        name = f"n_samples for {len(doubts.total)} rows"
+        checks.require_argument(
+            name, n_samples, checks.count(1, _MOST_DRAWS // doubts.total.size)
+        )
+        distribution = self.calibration_.distribution(
+            forecast, self.clock_, is_flat=False
+        )
+        random = np.random.default_rng(checks.draw_seed(random_state))
+        shared = self.calibration_.bias, self.usual_loadings_
+        scores = joint_scores(doubts, *shared, n_samples, random)
+        draws = np.concatenate([distribution.ppf(ndtr(s.clip(-8, 8))) for s in scores])
+        return np.moveaxis(self.target_.shaped(draws), 0, -1)
 
     def conformalize(self, X: Table, y: ArrayLike) -> Self:
         """Recalibrate distributions and variances on new rows, in place of any before.
@@ -172,13 +177,12 @@ class UncertainRegressor(RegressorMixin, BaseUncertainty):
         y : array-like of shape (n_rows[, n_targets])
             Their targets.
         """
-        checks.require_fitted(self)
-        parts = self._query(self.calibration_.distribution_parts, X)
-        targets = self._read_outcomes(y, len(parts[0]))
-        self._accept_held_out(X, targets)
+        targets, clock = self._rows_to_conformalize(X, y), Clock(self.clock_.drift)
+        forecast = self._query(self._forecast, X, clock)
         self.calibration_: RegressionCalibration = self.calibration_.conformalized(
-            targets, parts
+            targets, forecast
         )
+        self.clock_, self.n_unchecked_rows_ = clock, 0
         return self
 
     def update(self, X: Table, y: ArrayLike) -> Self:
@@ -195,104 +199,83 @@ class UncertainRegressor(RegressorMixin, BaseUncertainty):
         y : array-like of shape (n_rows[, n_targets])
             Their outcomes.
         """
-        latest, rows = self._latest_outcomes(X, y)
-        targets = self._read_outcomes(y, count_rows(as_indexable(X)))[rows]
-        parts = self._query(self.calibration_.distribution_parts, latest)
-        self.calibration_ = self.calibration_.updated(targets, parts)
+        latest, targets = self._latest_outcomes(X, y)
+        clock = self.clock_.advanced(Batch(latest))
+        calibration = self.calibration_.including(targets)
+        forecast = self._query(self._forecast, latest, clock)
+        expected = (
+            calibration.distribution(forecast, c, False) for c in (Clock(), clock)
+        )
+        self.clock_ = clock.tracking(targets, forecast.centre, *expected)
+        self.calibration_ = calibration
         return self
 
     @property
     def support_(self) -> tuple:
         """The lowest and the highest value of each target, infinite at an open end."""
         support = (self.calibration_.check or self.calibration_).support
-        return tuple(self._shaped(end)[()] for end in (support.low, support.high))
+        return tuple(
+            self.target_.shaped(end)[()] for end in (support.low, support.high)
+        )
 
     @property
     def epistemic_scale_(self) -> float | np.ndarray:
         """The factor from the members' variance to epistemic, for each target."""
-        return self._shaped(self.calibration_.spread_scale)[()]
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        if known := self._base_tags():
-            tags.target_tags.multi_output = all(
-                t.target_tags.multi_output for t in known
-            )
-        return tags
+        return self.target_.shaped(self.calibration_.spread_scale)[()]
 
     @property
     def _n_calibration_rows(self) -> int:
         return self.calibration_.n_scores
 
-    def _held_out(self, X: Table, y: ArrayLike) -> np.ndarray:
-        n_rows = count_rows(checks.check_query(self, X))
-        self._refuse_seen(X, targets := self._read_outcomes(y, n_rows))
-        return targets
+    def _query(
+        self,
+        function: Callable[[QueryRows], Result],
+        X: Table,
+        clock: Clock | None = None,
+    ) -> Result:
+        def call(batch: Batch, outputs: Outputs) -> Result:
+            late = unseen = (clock or self.clock_).lateness(batch)
+            if self.reference_ is not None:
+                unseen = late + self.reference_.farness(batch, outputs.values.mean(0))
+            moments = self.calibration_.errors.moments(batch, outputs)
+            return function(QueryRows(batch, outputs.values, moments, unseen, late))
 
-    def _doubts(self, rows: Batch, outputs: Outputs, unseen: Any) -> Doubts:
-        _, aleatoric, epistemic = self.calibration_.decompose(rows, outputs, unseen)
-        drift = np.zeros(epistemic.shape)
-        if np.any(unseen) and self.reference_ is not None:
-            drift += self.reference_.drift_variance(rows)
-        total = aleatoric + epistemic + TINY_VARIANCE
-        return Doubts(total, epistemic, drift, outputs.values.swapaxes(0, 1))
+        return self._in_chunks(call, X, variances=True)
 
-    def _mean_and_uncertainty(self, X: Table) -> tuple[np.ndarray, Uncertainty]:
-        checks.require_fitted(self)
-        parts = self._query(self.calibration_.decompose, X)
-        mean, aleatoric, epistemic = map(self._shaped, parts)
-        return mean, from_parts(aleatoric, epistemic)
+    def _moved(self, means: np.ndarray) -> np.ndarray:
+        """Add the shift that ``update`` has found."""
+        if not self.clock_.trackers:
+            return means
+        return np.clip(means + self.clock_.shift, *self.support_)
 
-    def _from_members(self, function: Callable, X: Table) -> np.ndarray:
-        def moved(_: Batch, outputs: Outputs) -> list[np.ndarray]:
-            return [function(self.calibration_.moved(outputs.values))]
+    def _uncertainty(self, rows: QueryRows) -> Uncertainty:
+        return self.calibration_.uncertainty(rows, self.clock_)
 
-        return self._in_chunks(moved, X)[0]
+    def _mean_and_uncertainty(self, rows: QueryRows) -> tuple[np.ndarray, Uncertainty]:
+        return self._moved(rows.members).mean(axis=0), self._uncertainty(rows)
 
-    def _query(self, method: Callable, X: Table) -> list[np.ndarray]:
-        """Call ``method(rows, outputs, unseen)`` of the calibration, in chunks."""
+    def _forecast(self, rows: QueryRows) -> Forecast:
+        return self.calibration_.forecast(rows)
 
-        def call(rows: Batch, outputs: Outputs) -> list[np.ndarray]:
-            if self.reference_ is None:
-                return method(rows, outputs, 0.0)
-            unseen = self.reference_.variance(rows, outputs.values.mean(axis=0))
-            return method(rows, outputs, unseen)
+    def _doubts(self, rows: QueryRows) -> Doubts:
+        total, _, epistemic = self._uncertainty(rows)
+        late = np.broadcast_to(rows.late, total.shape)
+        return Doubts(
+            total + TINY_VARIANCE, epistemic, late, rows.members.swapaxes(0, 1)
+        )
 
-        return self._in_chunks(call, X, True)
+    def _read_outcomes(self, X: Table, y: ArrayLike) -> tuple[Table, np.ndarray]:
+        X, targets = super()._read_outcomes(X, y)
+        self._stated_bounds(targets)
+        return X, targets
 
-    def _read_outcomes(self, y: ArrayLike, n_rows: int) -> np.ndarray:
-        check_length(y, "y", n_rows)
-        targets, shape = read_targets(y), (n_rows, *self.target_shape_)
-        if targets.size != np.prod(shape):
-            raise ValueError(f"y must have shape {shape}; got {targets.shape}.")
-        self._stated_bounds(targets := targets.reshape(n_rows, -1))
-        return targets
-
-    def _shaped(self, values: np.ndarray) -> np.ndarray:
-        return values.reshape((*values.shape[:-1], *self.target_shape_))
-
-    def _read_target(
-        self, data: TrainingSet, _: Estimator
-    ) -> tuple[TrainingSet, Means]:
-        targets = read_targets(data.y)
-        self.target_shape_ = targets.shape[1:]
-        targets = targets.reshape(len(targets), -1)
+    def _read_target(self, data: TrainingSet) -> TrainingSet:
+        targets = read_numbers(data.y).reshape(len(data), -1)
         stated = self._stated_bounds(targets)
         if self.calibration is not None:
-            # A stated bound says that even a far value is possible.
-            is_open = np.isinf(np.where(targets > np.median(targets), *stated[::-1]))
-            if (is_wild := wild_rows(targets) & is_open).any():
-                keep = ~is_wild.any(axis=1)
-                warnings.warn(
-                    f"y is {targets[is_wild][0]:g} in row {data.users_rows[~keep][0]}, "
-                    "over 100 times as far out as the ordinary values. "
-                    f"{np.sum(~keep)} such row(s) are left out as errors. Correct "
-                    "them, or if they are real, state a support that holds them.",
-                    stacklevel=3,
-                )
-                data, targets = data.only(keep), targets[keep]
-        support = Support.read(targets, None if self.support == "auto" else stated)
-        return replace(data, targets=targets, support=support), Means(targets.shape[1])
+            data = without_wild_rows(data, targets, *stated)
+        bounds = None if self.support == "auto" else stated
+        return data.with_target(NumericTarget.of(data.y, bounds))
 
     def _stated_bounds(self, targets: np.ndarray) -> tuple[float, float]:
         """Check ``support``, also against the targets, and spell its open ends."""
@@ -307,18 +290,23 @@ class UncertainRegressor(RegressorMixin, BaseUncertainty):
         return low, high
 
     def _calibrate(self, evidence: Evidence) -> None:
-        pooled = evidence.pooled
-        self.oob_prediction_ = self._shaped(evidence.for_all_rows(pooled, users=True))
-        self.member_levels_ = np.zeros(1)
+        pooled, batch = evidence.pooled, evidence.data.batch
+        self.oob_prediction_ = self.target_.shaped(
+            evidence.for_all_rows(pooled, users=True)
+        )
+        self.usual_loadings_ = np.zeros(1)
         if self.calibration is None:
             self.calibration_ = RegressionCalibration.raw(evidence)
         elif len(pooled):
-            self.calibration_ = RegressionCalibration.fit(evidence)
-            rows = evidence.data.batch[
-                thin(len(evidence.data), _LEVEL_VALUES // len(self.committee_))
-            ]
-            doubts = self._doubts(rows, self.committee_.outputs(rows, True), 0.0)
-            self.member_levels_ = doubts.member_levels()
+            self.calibration_ = RegressionCalibration.fit(
+                evidence, self.target_.support
+            )
+            some = batch[thin(len(batch), ROWS_FOR_A_MEAN)]
+            outputs = self.committee_.outputs(some, variances=True)
+            rows = QueryRows(
+                some, outputs.values, self.calibration_.errors.moments(some, outputs)
+            )
+            self.usual_loadings_ = self._doubts(rows).usual_loadings()
         else:
             raise ValueError(
                 f"The bags leave none of the {len(evidence.data)} rows out of bag. Use "

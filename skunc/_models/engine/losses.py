@@ -43,7 +43,8 @@ def log_loss(logits: np.ndarray, targets: np.ndarray) -> Loss:
 
 _DEGREES_OF_FREEDOM = 5
 # Bounds on a variance head that suit a standardised target, and float32.
-LEAST_VARIANCE, MOST_LOG_VARIANCE = 1e-7, 12
+LEAST_VARIANCE = 1e-7
+MOST_LOG_VARIANCE = 12
 
 
 def variance_from(log_variance: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """What the two built-in networks share, and how several are fitted at once."""
 
-import math
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,9 +9,10 @@ import numpy as np
 from skunc._data import checks
 from skunc._data.bags import Bag
 from skunc._data.tables.batch import Batch
-from skunc._data.tables.rows import places_by
 from skunc._data.training_set import TrainingSet
 from skunc._maths.decomposition import Outputs
+from skunc._maths.pooling import places_by
+from skunc._maths.sampling import blocks
 from skunc._models.encoder import ALL_RAMPS, TableEncoder
 from skunc._models.engine.activations import ACTIVATIONS
 from skunc._models.engine.stack import Layers, Stack
@@ -20,45 +21,33 @@ from skunc._parallel.workers import Workers
 from skunc._types import Seed, Table
 
 from .selection import Trained, train_with_best_recipe, train_with_recipe
-from .training import Recipe, Run, Task
+from .training import NetworkTask, Recipe, Run
 
 _MOST_EPOCHS = 1_000_000
-_OWN_ROWS_PER_BLOCK = 256
 _PRUNED = 0.002  # The lasso leaves weights this small, since the last steps move them.
-# Larger batches cost less a row, but small tables need the noise of small ones.
-_BATCH_STEP, _ROWS_PER_BATCH_STEP, _MOST_BATCH = 32, 300, 128
-_LARGE_TABLE = 5000
-_LARGE_BATCHES = {
-    _LARGE_TABLE: 256,
-    100_000: 512,
-}  # By the rows that a table must exceed.
-# Steps grow with the rows: fast until a small table is fitted, then with the root, to a
-# cap.
-_SMALL_TABLE_ROWS, _SMALL_TABLE_STEPS = (0, 100), (400, 900)
-_STEPS_PER_ROOT, _MOST_STEPS = 20, 6000
+# By the least number of rows. Large batches cost less a row, but have less noise.
+_BATCH_SIZES = {0: 32, 300: 64, 600: 96, 900: 128, 5001: 256, 100_001: 512}
+# Steps grow fast until a small table is fitted, and then with the root of the rows.
+_STEPS = {0: 400, 100: 900, 5000: 900, 5001: 1400, 20_000: 2850, 90_000: 6000}
 
 
+@dataclass(eq=False, repr=False)
 class BaseNetwork(TableModel):
     """Subclasses say what the targets are."""
 
-    _recipes: ClassVar[tuple[Recipe, ...]]
-    layers_: Layers
+    hidden_layer_sizes: Sequence[int] | int = (48, 48)
+    _: KW_ONLY
+    activation: str = "squareswish"
+    learning_rate: float = 0.015
+    max_iter: int | str = "auto"
+    batch_size: int | str = "auto"
+    recipe: str = "auto"
+    early_stopping: bool = True
+    validation_fraction: float = 0.2
+    warm_start: bool = False
+    random_state: Seed = None
 
-    def __init__(
-        self,
-        hidden_layer_sizes: Sequence[int] | int = (48, 48),
-        *,
-        activation: str = "squareswish",
-        learning_rate: float = 0.015,
-        max_iter: int | str = "auto",
-        batch_size: int | str = "auto",
-        recipe: str = "auto",
-        early_stopping: bool = True,
-        validation_fraction: float = 0.2,
-        warm_start: bool = False,
-        random_state: Seed = None,
-    ) -> None:
-        checks.store_parameters(locals())
+    _recipes: ClassVar[tuple[Recipe, ...]]
 
     @staticmethod
     def _fit_group(
@@ -108,25 +97,15 @@ class BaseNetwork(TableModel):
         """Turn the engine's ``(member, output, row)`` into predictions."""
         raise NotImplementedError
 
-    def _plan(self, inputs: np.ndarray, data: TrainingSet) -> Task:
+    def _plan(self, inputs: np.ndarray, data: TrainingSet) -> NetworkTask:
         n_rows, batch_size, n_epochs = len(data), self.batch_size, self.max_iter
         if isinstance(batch_size, str):
-            usual = min(_MOST_BATCH, _BATCH_STEP * (1 + n_rows // _ROWS_PER_BATCH_STEP))
-            batch_size = max(
-                [usual, *(b for n, b in _LARGE_BATCHES.items() if n_rows > n)]
-            )
+            batch_size = max(b for n, b in _BATCH_SIZES.items() if n_rows >= n)
         steps_per_epoch = -(-n_rows // batch_size)
         if isinstance(n_epochs, str):
-            least = round(np.interp(n_rows, _SMALL_TABLE_ROWS, _SMALL_TABLE_STEPS))
-            steps = min(
-                max(
-                    least,
-                    _STEPS_PER_ROOT * math.isqrt(n_rows) * (n_rows > _LARGE_TABLE),
-                ),
-                _MOST_STEPS,
-            )
-            n_epochs = -(-steps // steps_per_epoch)
-        return Task(
+            steps = np.interp(n_rows, list(_STEPS), list(_STEPS.values()))
+            n_epochs = -(-round(steps) // steps_per_epoch)
+        return NetworkTask(
             inputs=inputs,
             n_plain=self.encoder_.n_plain,
             targets=self.objective_.encode(data.y).astype(np.float32),
@@ -145,7 +124,7 @@ class BaseNetwork(TableModel):
         super()._start(X, encoder, objective)
         self.loss_curve_: list[float] = []
 
-    def _run(self, task: Task, data: TrainingSet, bag: Bag) -> Run:
+    def _run(self, task: NetworkTask, data: TrainingSet, bag: Bag) -> Run:
         """Hold rows out if the bag leaves none, and go on from any earlier training."""
         if self.early_stopping:
             bag = self._with_held_out(bag, data, self.validation_fraction)
@@ -160,7 +139,7 @@ class BaseNetwork(TableModel):
 
     def _adopt(self, trained: Trained) -> None:
         self.recipe_: str = trained.history.recipe.name
-        self.layers_ = trained.layers
+        self.layers_: Layers = trained.layers
         ramps = self.layers_[0][:, : -1 - self.encoder_.n_plain]
         sizes = np.sqrt(np.mean(ramps**2, axis=0))
         ramps[:, sizes < _PRUNED] = 0
@@ -178,7 +157,7 @@ class BaseNetwork(TableModel):
 
 def _train(
     networks: Sequence[BaseNetwork],
-    task: Task,
+    task: NetworkTask,
     runs: list[Run],
     workers: Workers,
     dropout: float,
@@ -229,8 +208,8 @@ def predict_networks(
             )
         else:
             results = stack.predict(inputs[:, -width:], masks)
-        for start in range(0, len(own_rows), _OWN_ROWS_PER_BLOCK):
-            rows = own_rows[start : start + _OWN_ROWS_PER_BLOCK]
+        for part in blocks(len(own_rows), len(places) * inputs.shape[1]):
+            rows = own_rows[part]
             block = cells[rows], inputs[rows], ramps
             own = np.stack([networks[p]._own_inputs(*block) for p in places])
             results[..., rows] = stack.predict(own[..., -width:], masks)

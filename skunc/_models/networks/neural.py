@@ -1,24 +1,22 @@
 """The built-in network, as a regressor and as a classifier."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.base import RegressorMixin
 
-from skunc._data import checks
 from skunc._maths.decomposition import Outputs
 from skunc._models.engine.losses import MOST_LOG_VARIANCE, softmax
-from skunc._models.table_model import TableClassifier
-from skunc._types import Seed, Table
+from skunc._models.table_model import TableClassifier, TableRegressor
+from skunc._types import Table
 
 from .base import BaseNetwork
-from .objectives import Classes, MeanAndVariance
 from .selection import Trained
 from .training import Recipe
 
 
-class NeuralRegressor(RegressorMixin, BaseNetwork, saved_as="NeuralRegressor"):
+class NeuralRegressor(TableRegressor, BaseNetwork, saved_as="NeuralRegressor"):
     """A small network that predicts a mean and a noise variance from a raw table.
 
     It is the first default base of :class:`EnsembleRegressor`, and usable alone.
@@ -79,7 +77,6 @@ class NeuralRegressor(RegressorMixin, BaseNetwork, saved_as="NeuralRegressor"):
 
     __metadata_request__predict: ClassVar = {"return_std": True}
 
-    _objective = MeanAndVariance
     _recipes = (
         Recipe("smooth", ramps=False, sparsity=0.01, rotate=True),
         Recipe("sharp", ramps=True, sparsity=0.03, rotate=True),
@@ -101,8 +98,8 @@ class NeuralRegressor(RegressorMixin, BaseNetwork, saved_as="NeuralRegressor"):
         ndarray of shape (n_rows[, n_targets]), or two of them
             The mean, and the standard deviation if asked for.
         """
-        parts = self._predict_alone(X)
-        mean, variance = (part.reshape(-1, *self.objective_.shape) for part in parts)
+        outputs = np.asarray(self._predict_alone(X))
+        mean, variance = outputs.reshape(2, -1, *self.objective_.shape)
         return (mean, np.sqrt(variance)) if return_std else mean
 
     def _adopt(self, trained: Trained) -> None:
@@ -127,6 +124,7 @@ class NeuralRegressor(RegressorMixin, BaseNetwork, saved_as="NeuralRegressor"):
         return Outputs(target.decode(means), noise * target.scale**2)
 
 
+@dataclass(eq=False, repr=False)
 class NeuralClassifier(TableClassifier, BaseNetwork, saved_as="NeuralClassifier"):
     """A small network that predicts class probabilities from a raw table.
 
@@ -149,29 +147,15 @@ class NeuralClassifier(TableClassifier, BaseNetwork, saved_as="NeuralClassifier"
     array([0, 0])
     """
 
-    _objective = Classes
+    hidden_layer_sizes: Sequence[int] | int = (64, 64)
+    activation: str = field(default="relu", kw_only=True)
+
     _recipes = (
         Recipe("smooth", ramps=False, sparsity=0.02, dropout=0.1, patience=4),
         Recipe("sharp", ramps=True, sparsity=0.1, patience=4),
         Recipe("sparse", ramps=True, sparsity=0.15, pace=2.5, patience=4),
     )
     _ramp_budget = 800
-
-    def __init__(
-        self,
-        hidden_layer_sizes: Sequence[int] | int = (64, 64),
-        *,
-        activation: str = "relu",
-        learning_rate: float = 0.015,
-        max_iter: int | str = "auto",
-        batch_size: int | str = "auto",
-        recipe: str = "auto",
-        early_stopping: bool = True,
-        validation_fraction: float = 0.2,
-        warm_start: bool = False,
-        random_state: Seed = None,
-    ) -> None:
-        checks.store_parameters(locals())
 
     def _read_outputs(
         self, networks: Sequence[Any], outputs: np.ndarray, inputs: np.ndarray

@@ -8,20 +8,20 @@ from typing import NamedTuple
 
 import numpy as np
 
+from skunc._data.bags import TRIAL_BAGS
 from skunc._maths.pooling import Pool
+from skunc._maths.robust import standard_error
 from skunc._models.engine.stack import Layers
+from skunc._models.objectives import MeanAndVariance, Validation
 from skunc._parallel.workers import Advance, Workers
 
-from .objectives import MeanAndVariance, Validation
-from .training import History, Recipe, Run, Task, train_group
+from .training import History, NetworkTask, Recipe, Run, train_group
 
 _ROWS_FOR_ONE_TRIAL = 10_000  # One bag then leaves out enough to tell recipes apart.
-# A trial runs so many steps at least. Beyond this share of all, it may as well finish.
-_LEAST_STEPS, _LAST_STOP = 50, 0.5
+_LEAST_STEPS = 50  # Of a trial, and of the members after it.
 _FINE_RAMPS = 20  # For each plain input.
 _LARGE_GAIN = 0.02  # It counts even where a few rows make it uncertain.
-# The members' rate decays, so they get this many times a trial's best step.
-_STRETCH, _LEAST_SCHEDULE = 2, 40
+_STRETCH = 2  # The members' rate decays, so they get this times a trial's best step.
 
 
 class Trained(NamedTuple):
@@ -33,16 +33,13 @@ class Trained(NamedTuple):
 
 
 def train_with_best_recipe(
-    task: Task,
-    recipes: Sequence[Recipe],
-    runs: Sequence[Run],
-    workers: Workers,
+    task: NetworkTask, recipes: Sequence[Recipe], runs: Sequence[Run], workers: Workers
 ) -> list[Trained]:
     """Climb from the simplest recipe while the next is clearly better on trial bags.
 
     If two are close, the runs alternate between them.
     """
-    trials = runs[: 1 if len(task.inputs) > _ROWS_FOR_ONE_TRIAL else 2]
+    trials = runs[: 1 if len(task.inputs) > _ROWS_FOR_ONE_TRIAL else TRIAL_BAGS]
     tried = workers.fit(partial(_try_each, task, trials), recipes[:2], threads=1)
     order = [0]
     for step, recipe in enumerate(recipes[1:], 1):
@@ -74,7 +71,7 @@ def train_with_best_recipe(
 
 
 def train_with_recipe(
-    task: Task,
+    task: NetworkTask,
     recipe: Recipe,
     runs: Sequence[Run],
     workers: Workers,
@@ -87,11 +84,11 @@ def train_with_recipe(
     return _stop_together(task, histories)
 
 
-def _schedule_after(task: Task, trials: Sequence[History]) -> Task:
+def _schedule_after(task: NetworkTask, trials: Sequence[History]) -> NetworkTask:
     """Shorten or lengthen the task by what its trials showed, or return it as it is."""
     best, validation = _best_checkpoint(task, trials)
     if trials[0].steps[-1] < task.n_steps:
-        n_steps = max(_STRETCH * trials[0].steps[best], _LEAST_SCHEDULE)
+        n_steps = max(_STRETCH * trials[0].steps[best], _LEAST_STEPS)
         n_epochs = math.ceil(n_steps / task.steps_per_epoch)
         return replace(task, n_epochs=min(n_epochs, task.n_epochs))
     if task.may_stop and validation.is_exact:  # What error is left is the optimiser's.
@@ -99,13 +96,13 @@ def _schedule_after(task: Task, trials: Sequence[History]) -> Task:
     return task
 
 
-def _has_fine_ramps(task: Task, recipe: Recipe) -> bool:
+def _has_fine_ramps(task: NetworkTask, recipe: Recipe) -> bool:
     has_noise = isinstance(task.objective, MeanAndVariance)
     return has_noise and task.widths(recipe)[0] > _FINE_RAMPS * task.n_plain
 
 
 def _try_each(
-    task: Task, runs: Sequence[Run], recipes: Sequence[Recipe], advance: Advance
+    task: NetworkTask, runs: Sequence[Run], recipes: Sequence[Recipe], advance: Advance
 ) -> list[list[History]]:
     """Train the trial runs by each recipe, for as long as their left-out rows gain."""
 
@@ -120,13 +117,13 @@ def _try_each(
 class _Watch:
     """Tells that training is over when its last clear gain lies far enough back."""
 
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: NetworkTask) -> None:
         self._task, self._step = task, 0
         self._losses: np.ndarray | None = None
 
     def __call__(self, histories: list[History]) -> bool:
         task, step = self._task, histories[0].steps[-1]
-        if not task.may_stop or step > _LAST_STOP * task.n_steps:
+        if not task.may_stop or 2 * step > task.n_steps:  # It may as well finish.
             return False
         pool, latest = _pool(task, histories), [h.outputs[-1] for h in histories]
         targets, weights = task.targets[pool.rows], task.weights[pool.rows]
@@ -134,13 +131,13 @@ class _Watch:
             weights * task.objective.validate(pool, latest, targets, weights).losses
         )
         gains = None if self._losses is None else self._losses - losses
-        if gains is None or gains.mean() > min(_error(gains), _LARGE_GAIN):
+        if gains is None or gains.mean() > min(standard_error(gains), _LARGE_GAIN):
             self._step, self._losses = step, losses
         return step >= max(histories[0].recipe.patience * self._step, _LEAST_STEPS)
 
 
 def _train(
-    task: Task, recipe: Recipe, runs: Sequence[Run], workers: Workers
+    task: NetworkTask, recipe: Recipe, runs: Sequence[Run], workers: Workers
 ) -> list[History]:
     # One BLAS thread, since the count could change rounding, which training amplifies.
     return workers.fit(
@@ -148,12 +145,12 @@ def _train(
     )
 
 
-def _pool(task: Task, histories: Sequence[History]) -> Pool:
+def _pool(task: NetworkTask, histories: Sequence[History]) -> Pool:
     return Pool([history.validation_rows for history in histories], len(task.inputs))
 
 
 def _best_checkpoint(
-    task: Task, histories: Sequence[History]
+    task: NetworkTask, histories: Sequence[History]
 ) -> tuple[int, Validation]:
     pool = _pool(task, histories)
     targets, weights = task.targets[pool.rows], task.weights[pool.rows]
@@ -166,19 +163,15 @@ def _best_checkpoint(
 
 
 def _lead(
-    task: Task, challenger: Sequence[History], holder: Sequence[History]
+    task: NetworkTask, challenger: Sequence[History], holder: Sequence[History]
 ) -> tuple[float, float]:
     """Return the challenger's mean gain in validation, and its standard error."""
     new, old = (_best_checkpoint(task, side)[1].losses for side in (challenger, holder))
     gains = task.weights[_pool(task, holder).rows] * (old - new)
-    return gains.mean(), _error(gains)
+    return gains.mean(), standard_error(gains)
 
 
-def _error(gains: np.ndarray) -> float:
-    return gains.std() / np.sqrt(len(gains))
-
-
-def _stop_together(task: Task, histories: Sequence[History]) -> list[Trained]:
+def _stop_together(task: NetworkTask, histories: Sequence[History]) -> list[Trained]:
     """Choose one checkpoint for all, and fold its rescaling into the last layers.
 
     A checkpoint for each member would fit the rows that calibration relies on.

@@ -9,25 +9,21 @@ from typing import NamedTuple
 import numpy as np
 
 from skunc._data.bags import Bag
-from skunc._data.tables.rows import thin
+from skunc._maths.sampling import ROWS_FOR_A_TAIL, thin
 from skunc._models.engine.dropout import TrainingMasks
 from skunc._models.engine.optimisers import Adam, RotatedAdam
 from skunc._models.engine.stack import Layers, Stack, members_in_cache
+from skunc._models.objectives import Objective
 from skunc._parallel.workers import Advance
 
-from .objectives import Objective
-
-MOST_VALIDATION_ROWS = 20_000  # More would cost time and change no choice.
-_FIRST_CHECKPOINT, _CHECKPOINT_RATIO = 12, 1.45
+_FIRST_CHECKPOINT = 12  # In steps.
+_CHECKPOINT_RATIO = 1.45  # Of each one's step to the last one's.
 _SMOOTH_SHARE = 0.25
 _AVERAGED = 0.25  # A checkpoint is a mean over about this share of the steps so far.
 _STEPS_PER_SHRINK = 4  # Shrinking costs about as much as a step.
 _WEIGHT_DECAY = 0.01
-_ADAM = {
-    "beta_1": 0.9,
-    "beta_2": 0.99,
-    "epsilon": 1e-4,
-}  # A short memory for few steps.
+# A short memory suits few steps.
+_ADAM = {"beta_1": 0.9, "beta_2": 0.99, "epsilon": 1e-4}
 _WARM_UP_SHARE = 0.05
 _WIDEST_ROTATED = 260  # Beyond this, eigenvectors cost more than they save.
 _ROWS_PER_ROTATED_INPUT = 20  # With fewer, whitening only helps to fit the noise.
@@ -53,7 +49,7 @@ class Recipe(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Task:
+class NetworkTask:
     """The encoded rows, and the settings that all networks on them share."""
 
     inputs: np.ndarray
@@ -110,7 +106,7 @@ class History(NamedTuple):
 
 
 def train_group(
-    task: Task,
+    task: NetworkTask,
     recipe: Recipe,
     runs: Sequence[Run],
     advance: Advance,
@@ -197,11 +193,11 @@ def train_group(
     return histories
 
 
-def _validation_rows(task: Task, run: Run) -> np.ndarray:
+def _validation_rows(task: NetworkTask, run: Run) -> np.ndarray:
     n_rows = len(task.inputs)
     rows = run.bag.left_out if len(run.bag.left_out) else np.arange(n_rows)
     if len(rows) > 1000:  # All networks thin alike, so that their rows still pool.
-        return rows[np.isin(rows, thin(n_rows, MOST_VALIDATION_ROWS), kind="table")]
+        return rows[np.isin(rows, thin(n_rows, ROWS_FOR_A_TAIL), kind="table")]
     return rows
 
 

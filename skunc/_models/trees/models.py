@@ -1,40 +1,44 @@
 """The built-in trees, as a regressor and as a classifier."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.base import RegressorMixin
 
 from skunc._data import checks
-from skunc._data.bags import Bag
+from skunc._data.bags import HELD_OUT_SHARE, TRIAL_BAGS, Bag
 from skunc._data.tables.batch import Batch
 from skunc._data.training_set import TrainingSet
 from skunc._maths.decomposition import Outputs
 from skunc._models.encoder import NO_RAMPS
 from skunc._models.engine.losses import class_probabilities
-from skunc._models.networks.objectives import Classes, MeanAndVariance
 from skunc._models.table_model import (
     TableClassifier,
     TableModel,
+    TableRegressor,
     fit_effects,
     start_group,
 )
 from skunc._parallel.workers import Workers
 from skunc._types import Seed, Table
 
-from . import growing
+from .forest import Forest
+from .growing import (
+    MemberRows,
+    TreeTask,
+    boost_while_it_helps,
+    boosted_trees,
+    grow_forests,
+    random_trees,
+)
 
-_HELD_OUT_SHARE = 0.2
-_N_TRIALS = 2
 
-
+@dataclass(eq=False, repr=False)
 class BaseTrees(TableModel):
-    """``starts_`` says where each tree's nodes start in ``values_``."""
-
-    def __init__(self, recipe: str = "boosted", *, random_state: Seed = None) -> None:
-        checks.store_parameters(locals())
+    recipe: str = "boosted"
+    random_state: Seed = field(default=None, kw_only=True)
 
     @staticmethod
     def _fit_group(
@@ -43,29 +47,27 @@ class BaseTrees(TableModel):
         first, joined = models[0], getattr(models[0], "_joined", None)
         cells = start_group(models, data)
         inputs = first.encoder_.expand(cells, NO_RAMPS, np.float32)
-        task = growing.Task(
-            inputs, first.objective_.encode(data.y), data.weights_or_ones
-        )
+        task = TreeTask(inputs, first.objective_.encode(data.y), data.weights_or_ones)
         if first.recipe == "boosted":
             pairs = zip(models, bags, strict=True)
-            bags = [m._with_held_out(bag, data, _HELD_OUT_SHARE) for m, bag in pairs]
+            bags = [m._with_held_out(bag, data, HELD_OUT_SHARE) for m, bag in pairs]
         effects = fit_effects(models, bags, data, cells, inputs)
-        plots = [*map(growing.Plot, (model.seed_ for model in models), bags, effects)]
-        plots = [*map(task.narrowed, plots)]
-        forests, grow = [], partial(growing.random_trees, task)
+        members = [
+            task.narrowed(MemberRows(model.seed_, bag, own_effects))
+            for model, bag, own_effects in zip(models, bags, effects, strict=True)
+        ]
+        forests: list[Forest] = []
+        grow: Callable = partial(random_trees, task)
         if first.recipe == "boosted":
             if joined is None:
-                forests = growing.boost_while_it_helps(task, plots[:_N_TRIALS])
+                forests = boost_while_it_helps(task, members[:TRIAL_BAGS])
             n_rounds = len(joined.trees_ if joined else forests[0])
-            grow = partial(growing.boosted_trees, task, n_rounds)
-        # scikit-learn grows a tree without the GIL, so threads need no copy of the
-        # rows.
-        forests += workers.fit(grow, plots[len(forests) :], threads=1, prefer="threads")
-        for model, plot, trees in zip(models, plots, forests, strict=True):
-            model.columns_ = plot.columns
-            model.trees_ = [tree.nodes for tree in trees]
-            model.values_ = np.concatenate([tree.values for tree in trees])
-            model.starts_ = np.cumsum([0] + [len(tree.values) for tree in trees[:-1]])
+            grow = partial(boosted_trees, task, n_rounds)
+        # scikit-learn grows trees without the GIL, so threads need no copy of the rows.
+        rest, job = members[len(forests) :], partial(grow_forests, grow)
+        forests += workers.fit(job, rest, threads=1, prefer="threads")
+        for model, forest in zip(models, forests, strict=True):
+            model.trees_ = forest
 
     @staticmethod
     def _predict_group(models: Sequence[Any], batch: Batch) -> Outputs:
@@ -75,22 +77,18 @@ class BaseTrees(TableModel):
         is_shared = not (encoder.n_coded or encoder.unforeseen(cells).any())
         for model in models:
             inputs = shared if is_shared else model._own_inputs(cells, shared, NO_RAMPS)
-            if model.columns_ is not None:
-                inputs = inputs.take(model.columns_, axis=1)
-            leaves = np.array([tree.apply(inputs) for tree in model.trees_])
-            leaves += model.starts_[:, None]
-            sums.append(model.values_.take(leaves, axis=0).sum(axis=0, dtype=float))
+            sums.append(model.trees_.predict(inputs))
         return Outputs(models[0]._read_sums(np.array(sums)))
 
     def _check_parameters(self) -> None:
         checks.require(self, recipe=checks.one_of("boosted", "random"))
 
 
-class TreesRegressor(RegressorMixin, BaseTrees, saved_as="TreesRegressor"):
+class TreesRegressor(TableRegressor, BaseTrees, saved_as="TreesRegressor"):
     """A few of scikit-learn's trees, which read a raw table as the network does.
 
-    They are part of the default base of :class:`EnsembleRegressor`, and are made to be
-    averaged: alone, they are weaker than a full booster or forest.
+    The boosted ones are part of the default base of :class:`EnsembleRegressor`. They
+    are made to be averaged: alone, they are weaker than a full booster or forest.
 
     Parameters
     ----------
@@ -102,8 +100,8 @@ class TreesRegressor(RegressorMixin, BaseTrees, saved_as="TreesRegressor"):
 
     Attributes
     ----------
-    trees_ : list
-        The ``tree_`` of each tree.
+    trees_ : Forest
+        The trees as plain arrays. ``len`` counts them. Each leaf holds several rows.
     n_features_in_ : int
         The number of columns seen during ``fit``.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -118,11 +116,9 @@ class TreesRegressor(RegressorMixin, BaseTrees, saved_as="TreesRegressor"):
     (442,)
     """
 
-    _objective = MeanAndVariance
-
     def predict(self, X: Table) -> np.ndarray:
         """Predict the mean."""
-        return self._predict_alone(X)[0].reshape(-1, *self.objective_.shape)
+        return self._predict_alone(X).values.reshape(-1, *self.objective_.shape)
 
     def _read_sums(self, sums: np.ndarray) -> np.ndarray:
         return self.objective_.decode(sums)
@@ -138,8 +134,6 @@ class TreesClassifier(TableClassifier, BaseTrees, saved_as="TreesClassifier"):
     classes_ : ndarray of shape (n_classes,)
         The labels, sorted.
     """
-
-    _objective = Classes
 
     def _read_sums(self, sums: np.ndarray) -> np.ndarray:
         if self.recipe == "boosted":

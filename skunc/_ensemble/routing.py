@@ -8,24 +8,25 @@ from typing import NamedTuple
 import numpy as np
 from sklearn import get_config
 from sklearn.compose import TransformedTargetRegressor
-from sklearn.frozen import FrozenEstimator
 from sklearn.utils.metadata_routing import get_routing_for_object, process_routing
 
 from skunc._data.labels import find_labels
+from skunc._data.targets import ClassTarget
 from skunc._data.training_set import TrainingSet
 from skunc._ensemble.adapters import adapter_of
 from skunc._ensemble.wrappers import innermost, is_search, nesting, step_prefix
 from skunc._types import Estimator, FitParameters
 
-from .responses import Probabilities, Response
-
 
 class Kind(NamedTuple):
-    """A base, with the rows as it takes them and the way to query it."""
+    """A base, with the rows, the labels and the fit parameters as it takes them."""
 
     base: Estimator
     data: TrainingSet
-    response: Response
+
+
+def bag_share(kinds: Sequence[Kind]) -> float:
+    return max(adapter_of(kind.base).bag_share for kind in kinds)
 
 
 def route_names(bases: Sequence[Estimator]) -> dict[str, Estimator]:
@@ -33,32 +34,30 @@ def route_names(bases: Sequence[Estimator]) -> dict[str, Estimator]:
 
 
 def prepare(
-    owner: Estimator, bases: Sequence[Estimator], data: TrainingSet, response: Response
+    owner: Estimator, bases: Sequence[Estimator], data: TrainingSet
 ) -> list[Kind]:
     kinds = []
     for name, base in route_names(bases).items():
         own = _with_labels_for(base, data)
-        own = replace(own, parameters=_member_parameters(owner, name, base, own))
-        own_response = response if own.classes is None else Probabilities(own.classes)
-        kinds.append(Kind(base, own, own_response))
+        parameters = _member_parameters(owner, name, base, own)
+        kinds.append(Kind(base, replace(own, parameters=parameters)))
     return kinds
 
 
 def _with_labels_for(base: Estimator, data: TrainingSet) -> TrainingSet:
     adapter = adapter_of(base)
-    if data.classes is None or isinstance(base, FrozenEstimator):
+    if not isinstance(data.target, ClassTarget):
         return data
     if (dtype := adapter.label_dtype(innermost(base))) is None:
         return data
-    encode = partial(find_labels, classes=data.classes)
+    encode = partial(find_labels, classes=data.target.classes)
     parameters = data.parameters | {
         name: adapter.encode_parameter(name.rpartition("__")[2], value, encode)
         for name, value in data.parameters.items()
         if value is not None
     }
-    return replace(
-        data, classes=np.arange(len(data.classes), dtype=dtype), parameters=parameters
-    )
+    codes = ClassTarget(np.arange(data.target.n_columns, dtype=dtype))
+    return replace(data, target=codes, parameters=parameters)
 
 
 def _member_parameters(
@@ -66,13 +65,6 @@ def _member_parameters(
 ) -> FitParameters:
     """Name the weights, groups and other parameters as the template's ``fit`` wants."""
     parameters = dict(data.parameters)
-    if isinstance(template, FrozenEstimator):
-        if parameters:
-            raise TypeError(
-                "A FrozenEstimator is not refitted, so fit takes only sample_weight "
-                f"and groups; got {sorted(parameters)}."
-            )
-        return {}
     weight_name = None if data.weights is None else _weight_parameter(template)
     if get_config()["enable_metadata_routing"]:
         own = {"sample_weight": data.weights, "groups": data.groups}

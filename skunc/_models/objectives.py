@@ -1,4 +1,4 @@
-"""What a built-in network predicts, and how validation rows score it."""
+"""What a built-in model predicts, and how validation rows score it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,8 +7,8 @@ from typing import NamedTuple, Protocol, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from skunc._data.labels import encode_labels, find_labels
-from skunc._data.training_set import TrainingSet, read_targets
+from skunc._data.labels import find_labels
+from skunc._data.targets import PSEUDO_COUNT, ClassTarget, NumericTarget, read_numbers
 from skunc._maths.pooling import Pool
 from skunc._maths.support import Support
 from skunc._models.engine import losses
@@ -19,7 +19,6 @@ Members = Sequence[np.ndarray]
 _MOST_MEAN_GAIN = 2
 _EXACT = 0.005
 _GAINS = (1.0, 0.7, 0.5, 0.35)  # On the logits. Training only makes them too large.
-_PSEUDO_COUNT = 0.2  # In rows: keeps one confident miss from deciding.
 
 
 class Validation(NamedTuple):
@@ -63,20 +62,15 @@ class MeanAndVariance(Saved, saved_as="mean and variance"):
     loss = staticmethod(losses.mean_and_variance_loss)
 
     @classmethod
-    def fit(cls, data: TrainingSet) -> Self:
-        targets = read_targets(data.y)
-        columns = targets.reshape(len(targets), -1)
-        support = data.support or Support.read(columns)
-        return cls(
-            targets.shape[1:], columns.mean(axis=0), columns.std(axis=0), support
-        )
+    def of(cls, target: NumericTarget, targets: np.ndarray) -> Self:
+        return cls(target.shape, targets.mean(0), targets.std(0), target.support)
 
     @property
     def n_outputs(self) -> int:
         return 2 * len(self.mean)
 
     def encode(self, y: ArrayLike) -> np.ndarray:
-        return self._standardise(read_targets(y).reshape(-1, len(self.mean)))
+        return self._standardise(read_numbers(y).reshape(-1, len(self.mean)))
 
     def decode(self, means: np.ndarray) -> np.ndarray:
         return np.clip(
@@ -120,8 +114,8 @@ class Classes(Saved, saved_as="classes"):
     loss = staticmethod(losses.log_loss)
 
     @classmethod
-    def fit(cls, data: TrainingSet) -> Self:
-        return cls(encode_labels(data.y)[0])
+    def of(cls, target: ClassTarget, targets: np.ndarray) -> Self:
+        return cls(target.classes)
 
     @property
     def n_outputs(self) -> int:
@@ -136,20 +130,6 @@ class Classes(Saved, saved_as="classes"):
         def at(gain: float) -> Validation:
             pooled = pool.mean([losses.softmax(member * gain) for member in outputs])
             likelihood = np.einsum("rk,rk->r", pooled, targets)
-            return Validation(-np.log(likelihood + _PSEUDO_COUNT / len(targets)), gain)
+            return Validation(-np.log(likelihood + PSEUDO_COUNT / len(targets)), gain)
 
         return min(map(at, _GAINS), key=lambda validation: weights @ validation.losses)
-
-
-@dataclass(frozen=True)
-class Sizes:
-    """The logarithm of a non-negative size's mean."""
-
-    n_outputs: int
-
-    loss = staticmethod(losses.size_loss)
-
-    def validate(
-        self, pool: Pool, outputs: Members, targets: np.ndarray, weights: np.ndarray
-    ) -> Validation:
-        return Validation(losses.size_loss(pool.mean(outputs), targets)[0])

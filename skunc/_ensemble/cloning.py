@@ -1,18 +1,25 @@
-"""Make members from the user's template, which is never changed."""
+"""Make members from the user's template, which is never changed, and fit them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
+from functools import partial
 
 import numpy as np
 from sklearn.base import clone
 
 from skunc._data.bags import Bag
-from skunc._data.tables.rows import fingerprint
+from skunc._data.fingerprints import fingerprint
+from skunc._data.training_set import TrainingSet
 from skunc._ensemble.adapters import adapter_for, own_randomness
 from skunc._ensemble.adapters.base import SEED_PARAMETERS
 from skunc._ensemble.member import Member
 from skunc._ensemble.wrappers import parts
+from skunc._parallel.workers import Advance, Workers
 from skunc._types import Estimator
+
+from .adapters import adapter_of
+from .member import blame, interruptible
+from .wrappers import innermost
 
 
 def derive_seed(*key: int) -> int:
@@ -56,3 +63,40 @@ def is_plain(value: object) -> bool:
     if isinstance(value, list | tuple):
         return all(map(is_plain, value))
     return np.isscalar(value) or isinstance(value, np.ndarray)
+
+
+def fit_members(
+    members: Sequence[Member], data: TrainingSet, workers: Workers
+) -> list[Estimator]:
+    """Fit members that come from one template, and return their estimators."""
+    if not members:
+        return []
+    adapter = adapter_of(members[0].estimator)
+    return adapter.fit_together(members, data, workers) or workers.fit(
+        partial(_fit_each, data, workers.thread_share), members
+    )
+
+
+def _fit_each(
+    data: TrainingSet, threads: int | None, members: Sequence[Member], advance: Advance
+) -> list[Estimator]:
+    fitted = []
+    for number, model, seed, bag, is_fitted, _ in members:
+        if is_fitted:
+            model = deepcopy(model)  # joblib hands large arrays over read-only.
+        X, y, parameters = data.cut(bag.seen)
+        for part in (own_parts := parts(model)):
+            name = adapter_for(part).thread_parameter
+            if name and threads and part.get_params().get(name) is None:
+                part.set_params(**{name: threads})
+        with (
+            blame(number, model, "fit"),
+            own_randomness(own_parts, seed),
+            interruptible(),
+        ):
+            model.fit(X, y, **parameters)
+        if adapter_of(model).was_interrupted(innermost(model)):
+            raise KeyboardInterrupt
+        fitted.append(model)
+        advance(1)
+    return fitted
