@@ -21,7 +21,6 @@ _MOST_ROWS = 1000  # Of a batch.
 _CANDIDATES = 1500  # The most promising rows, and as many others.
 _NEAR_COPY = 0.03  # In standard deviations, on average over the columns.
 _OPTIMISM = 0.2  # In standard deviations.
-_PESSIMISM = 0.5  # Chosen rows are taken to disappoint, so that the others hedge them.
 _FLOOR = 0.1  # Of the noise. A base that states no doubt still gets a spread-out batch.
 
 
@@ -73,11 +72,11 @@ def select_batch(model: Estimator, X: Table, n: int, goal: str = "learn") -> np.
     rows = np.union1d(ordinary, np.argsort(-promise)[:_CANDIDATES])
     mean, noise, is_ordinary = mean[rows], noise[rows] + 1e-12, np.isin(rows, ordinary)
 
-    def gains(covariance: np.ndarray, setback: np.ndarray) -> np.ndarray:
+    def gains(covariance: np.ndarray) -> np.ndarray:
         variance = covariance.diagonal().clip(0)
         if goal == "learn":
             return covariance**2 @ is_ordinary / (variance + noise)
-        return mean - _PESSIMISM * setback + _OPTIMISM * np.sqrt(variance)
+        return mean + _OPTIMISM * np.sqrt(variance)
 
     points, correlation = _geometry(inner, take_rows(X, rows))
     covariance = correlation * np.sqrt(np.outer(doubt[rows], doubt[rows]))
@@ -86,21 +85,19 @@ def select_batch(model: Estimator, X: Table, n: int, goal: str = "learn") -> np.
 
 def _greedily(
     n: int,
-    gains: Callable[[np.ndarray, np.ndarray], np.ndarray],
+    gains: Callable[[np.ndarray], np.ndarray],
     points: np.ndarray,
     covariance: np.ndarray,
     noise: np.ndarray,
 ) -> list[int]:
     (is_free, is_fresh), chosen = np.ones((2, len(points)), bool), []
-    setback = np.zeros(len(points))  # Were each chosen row a deviation lower.
     for _ in range(n):
         is_allowed = is_fresh if is_fresh.any() else is_free
-        best = int(np.where(is_allowed, gains(covariance, setback), -np.inf).argmax())
+        best = int(np.where(is_allowed, gains(covariance), -np.inf).argmax())
         chosen.append(best)
         is_free[best] = False
         is_fresh &= np.sum((points - points[best]) ** 2, axis=1) > _NEAR_COPY**2
         link = covariance[best] / np.sqrt(max(covariance[best, best], 0) + noise[best])
-        setback += link
         covariance -= np.outer(link, link)
     return chosen
 
