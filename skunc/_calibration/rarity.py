@@ -9,6 +9,7 @@ from skunc._data.tables.batch import Batch
 from skunc._data.tables.schema import Schema
 from skunc._maths.effects import backfit, slots_of, without_trend
 from skunc._maths.robust import winsorise
+from skunc._maths.sampling import COLUMNS_FOR_A_MODEL
 from skunc._models.encoder import NO_RAMPS, TableEncoder
 from skunc._saved.parts import Saved
 
@@ -16,7 +17,6 @@ from .evidence import Evidence
 
 _COMMON_LEVEL = 30  # In rows. From there on, the members' spread is all that is left.
 _MOST_LONE_SHARE = 2 / 3
-_MOST_INPUTS = 200
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,9 @@ class Rarity(Saved, saved_as="rarity"):
         pooled = [slots[rows] for slots in columns]
         encoder = TableEncoder(schema)
         encoder.fit(arranged := encoder.arrange(cells[rows]), 0, 0)
-        numbers = encoder.expand(arranged, NO_RAMPS, np.float64)[:, :_MOST_INPUTS]
+        numbers = encoder.expand(arranged, NO_RAMPS, np.float64)[
+            :, :COLUMNS_FOR_A_MODEL
+        ]
         random = np.random.default_rng(evidence.seed)
         errors = truth - evidence.pooled
         values = np.hstack([truth, errors])

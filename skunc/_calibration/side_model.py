@@ -12,7 +12,7 @@ from skunc._data.tables.schema import Schema
 from skunc._data.tables.view import View
 from skunc._maths.pooling import Pool
 from skunc._maths.robust import winsorise
-from skunc._maths.sampling import ROWS_FOR_A_TAIL, thin
+from skunc._maths.sampling import COLUMNS_FOR_A_MODEL, ROWS_FOR_A_TAIL, thin
 from skunc._models.encoder import ALL_RAMPS, TableEncoder
 from skunc._models.engine.losses import Loss, size_loss
 from skunc._models.engine.stack import Layers, Stack
@@ -30,7 +30,6 @@ _N_FOLDS = 3
 _N_UNITS = 16
 _LEARNING_RATE = 0.035
 _MOST_COLUMNS = 1000
-_FLAG_BUDGET = 200
 # Standardised, a rare value would be a lever that a few rows set for all its like.
 _INPUT_LIMIT = 3
 
@@ -79,7 +78,7 @@ class SideInputs(Saved, saved_as="side inputs"):
         n_extra = summary.shape[1] if is_steady or view is None else 0
         encoder = TableEncoder(view.schema if view else Schema([], []), n_extra)
         cells = encoder.arrange(_joined(view, batch, summary))
-        encoder.fit(cells, ramp_budget, _FLAG_BUDGET)
+        encoder.fit(cells, ramp_budget, COLUMNS_FOR_A_MODEL)
         inputs = encoder.expand(cells, ALL_RAMPS, np.float32)
         is_end = (inputs == inputs.min(axis=0)) | (inputs == inputs.max(axis=0))
         limits = np.where(is_end.all(axis=0), 1, _INPUT_LIMIT).astype(np.float32)

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 SEVERAL = 5  # The fewest rows that a saved value may be the mean of.
+FAR_OUTLIER = 4  # In ranges between the first and the last decile.
 
 _CAP = 10  # Far enough out that even a heavy tail seldom reaches it.
 _ROWS_PER_OUTLIER = 2000

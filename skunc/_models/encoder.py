@@ -7,7 +7,7 @@ import numpy as np
 
 from skunc._data.tables.batch import Batch
 from skunc._data.tables.schema import Schema
-from skunc._maths.robust import SEVERAL, run_quantiles
+from skunc._maths.robust import FAR_OUTLIER, SEVERAL, run_quantiles
 from skunc._maths.sampling import ROWS_FOR_A_TAIL, blocks, thin
 from skunc._saved.parts import Saved
 
@@ -20,7 +20,6 @@ _MOST_RAMPS = 1000
 _MOST_RAMP_CELLS = 250_000_000  # A gigabyte.
 _RAMPS_PER_NUMBER = 12, 32
 _ROWS_PER_RAMP = 15
-_FAR_OUTLIER = 5  # In ranges between the first and the last decile.
 _N_STAND_INS = 64
 _DAYS_PER_CYCLE = (1, 7, 365.2425)
 
@@ -164,7 +163,7 @@ class TableEncoder(Saved, saved_as="encoder"):
             low, high = values[[len(values) // 10, -1 - len(values) // 10]]
             bulk = high - low or values.std()
             # Far outliers would squeeze the other rows into a point, so bend them in.
-            if max(-values[0], values[-1]) > _FAR_OUTLIER * bulk:
+            if max(-values[0], values[-1]) > FAR_OUTLIER * bulk:
                 self._knee[place] = bulk
                 values = np.arcsinh(values / bulk)
             self._mean[place], self._scale[place] = values.mean(), values.std()

@@ -5,14 +5,13 @@ from typing import Self
 
 import numpy as np
 
-from skunc._maths.robust import SEVERAL, run_quantiles
+from skunc._maths.robust import FAR_OUTLIER, SEVERAL, run_quantiles
 from skunc._saved.parts import Saved
 
 # Values thin out towards a tail, so an empty stretch starts only after a margin: so
 # many times the spacing to expect there, judging by the outermost few.
 _MARGIN = 2
 _LEAST_GAP = 0.25  # In standard deviations.
-_FAR_OUTLIER = 3  # In ranges between the first and the last decile.
 _CONSTANT_SCALE = 1e-3  # Of its value. A smaller change to a constant is rounding.
 # Where so many rows have a level of their own, out-of-bag errors hold half its cost.
 _COMMON_NOVELTY = 0.02
@@ -80,7 +79,7 @@ def _of_numbers(ordered: np.ndarray) -> Described:
     if not (n := len(ordered)):
         return 0.0, 1.0, np.empty((0, 2))
     low, centre, high = run_quantiles(ordered, [0.1, 0.5, 0.9])
-    values, limit = ordered - centre, _FAR_OUTLIER * (high - low) or np.inf
+    values, limit = ordered - centre, FAR_OUTLIER * (high - low) or np.inf
     scale = values.clip(-limit, limit).std() or _CONSTANT_SCALE * (abs(centre) or 1)
     edges = np.concatenate([[-np.inf], values / scale, [np.inf]])
     widths = edges[1:] - edges[:-1]

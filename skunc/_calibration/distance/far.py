@@ -6,11 +6,11 @@ from typing import Self
 import numpy as np
 
 from skunc._maths.robust import winsorise
+from skunc._maths.sampling import COLUMNS_FOR_A_MODEL
 from skunc._saved.parts import Saved
 
 from .distance import KNEE, Distance, KnownRows
 
-_TREND_COLUMNS = 50
 # Errors for each squared distance, in variances of the predictions.
 _MOST_ERROR = 1.2
 _LINE_ERROR = 0.25  # Of a straight line, but no more than the noise, which hides bends.
@@ -60,7 +60,7 @@ class FarVariance(Saved, saved_as="far variance"):
     @classmethod
     def _fit(cls, rows: KnownRows, noise: float) -> Self:
         distance, centred = Distance.fit(rows), rows.centred[:, 0]
-        first = np.argsort(-distance.shares)[:_TREND_COLUMNS]
+        first = np.argsort(-distance.shares)[:COLUMNS_FOR_A_MODEL]
         # One sentinel among the rows would flatten its column's slope.
         inputs = distance.points(rows.cells[: len(centred)])[:, first].clip(-KNEE, KNEE)
         inputs -= (middle := inputs.mean(axis=0))

@@ -4,12 +4,11 @@ import numpy as np
 from sklearn import config_context
 from sklearn.tree import ExtraTreeRegressor
 
-from skunc._maths.screening import likeliest
+from skunc._maths.sampling import likeliest
 from skunc._models.trees.forest import MOST_LEAVES
 
 _N_TREES = 8
 _MOST_ROWS = 1000
-_MOST_COLUMNS = 200
 _CLEAR_SPLIT = 16  # A squared t statistic that chance seldom reaches.
 # What the trees leave unexplained goes to all columns alike, but only if it is most.
 _DIFFUSE_POWER = 8
@@ -23,7 +22,7 @@ def column_shares(inputs: np.ndarray, predictions: np.ndarray, seed: int) -> np.
     inputs, predictions = inputs[:_MOST_ROWS], predictions[:_MOST_ROWS]
     predictions = predictions / (predictions.std() or 1)
     gains = np.zeros(inputs.shape[1])
-    columns = likeliest(inputs, predictions, _MOST_COLUMNS)
+    columns = likeliest(inputs, predictions)
     inputs = np.asfortranarray(inputs[:, columns], np.float32)
     tree = ExtraTreeRegressor(
         min_samples_leaf=3,

@@ -10,12 +10,12 @@ from numpy.typing import ArrayLike
 from skunc._data.tables.schema import Schema
 from skunc._maths.clusters import cluster, offsets_from
 from skunc._maths.robust import SEVERAL
+from skunc._maths.sampling import COLUMNS_FOR_A_MODEL
 from skunc._models.encoder import NO_RAMPS, TableEncoder
 from skunc._saved.parts import Saved
 
 from .extent import Extent
 
-_FLAG_BUDGET = 100
 _LEAST_VARIANCE = 0.003  # In any direction, so that rounding is not blown up.
 _CELL_WEIGHT = 6  # A new level is as odd as a row ten times as far out as most.
 
@@ -55,7 +55,7 @@ class Oddness(Saved, saved_as="oddness"):
     def fit(cls, schema: Schema, cells: np.ndarray, others: np.ndarray) -> Self:
         """Summarise some shuffled rows, and score the ``others``."""
         encoder = TableEncoder(schema)
-        encoder.fit(encoder.arrange(cells), 0, _FLAG_BUDGET)
+        encoder.fit(encoder.arrange(cells), 0, COLUMNS_FOR_A_MODEL)
         inputs = _encode(encoder, cells)
         _, sizes, axes = np.linalg.svd(
             inputs - inputs.mean(axis=0), full_matrices=False

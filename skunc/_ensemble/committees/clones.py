@@ -21,14 +21,12 @@ from skunc._ensemble.member import Member, blame
 from skunc._ensemble.routing import Kind, bag_share
 from skunc._ensemble.wrappers import innermost, parts
 from skunc._maths.decomposition import Outputs
-from skunc._maths.sampling import ROWS_FOR_A_MEAN, thin
+from skunc._maths.sampling import ROWS_FOR_A_MEAN, ROWS_FOR_A_MODEL, thin
 from skunc._parallel.workers import Workers, map_in_threads
 from skunc._saved.parts import Saved
 from skunc._types import Estimator
 
 from .base import gather, on_rows
-
-_ROWS_FOR_THREADS = 4000  # Starting and polling them takes about 15 ms.
 
 
 class Growth(NamedTuple):
@@ -85,7 +83,8 @@ class Clones(Saved, saved_as="clones"):
         self, data: TrainingSet, bags: Sequence[Bag], plan: BagPlan, n_jobs: int | None
     ) -> Evidence:
         rows, numbers = [bag.left_out for bag in bags], range(len(bags))
-        n_jobs = n_jobs if sum(map(len, rows)) > _ROWS_FOR_THREADS else None
+        if sum(map(len, rows)) < ROWS_FOR_A_MODEL:  # Threads take 15 ms to start.
+            n_jobs = None
         each = map_in_threads(
             lambda n: self.member_on(n, data, rows[n]), numbers, n_jobs
         )

@@ -11,7 +11,7 @@ from sklearn.tree import DecisionTreeRegressor, ExtraTreeRegressor
 
 from skunc._data.bags import Bag
 from skunc._maths.robust import SEVERAL
-from skunc._maths.screening import likeliest
+from skunc._maths.sampling import COLUMNS_FOR_A_MODEL, likeliest
 from skunc._models.engine.losses import class_probabilities
 from skunc._parallel.workers import Advance
 from skunc._types import Estimator
@@ -25,7 +25,6 @@ _RATE = 0.28
 _SPLIT_ROWS = {0: 1, 750: 600, 2000: 600, 8333: 2500}
 _ROWS_PER_LEAF = 80
 _LEAST_LEAVES = 10
-_MOST_COLUMNS = 100
 _SKETCH = 3  # Splits are sought on at most so many random mixes of the outputs.
 _N_RANDOM_TREES = 5
 
@@ -60,11 +59,11 @@ class TreeTask:
 
     def narrowed(self, member: MemberRows) -> MemberRows:
         """Of many columns, keep those that look best in the bag. Each costs a sort."""
-        if self.inputs.shape[1] <= _MOST_COLUMNS:
+        if self.inputs.shape[1] <= COLUMNS_FOR_A_MODEL:
             return member
         rows = member.bag.seen
         inputs, targets = self.inputs_for(member)[rows], self.targets[rows]
-        columns = likeliest(inputs, targets - targets.mean(axis=0), _MOST_COLUMNS)
+        columns = likeliest(inputs, targets - targets.mean(axis=0))
         return member._replace(columns=columns)
 
 
