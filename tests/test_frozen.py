@@ -13,6 +13,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
+from sklearn.model_selection import GridSearchCV, PredefinedSplit
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -138,3 +139,14 @@ def test_what_cannot_be_frozen(linear):
         EnsembleRegressor(frozen).fit(*linear, eval_set=[linear])
     with pytest.raises(ValueError, match="whole base of an ensemble"):
         MCDropoutRegressor(frozen).fit(*linear)
+
+
+def test_a_frozen_model_may_hold_what_could_not_be_refitted_on_a_bag(linear):
+    X, y = linear
+    search = GridSearchCV(
+        Ridge(), {"alpha": [1]}, cv=PredefinedSplit(np.arange(150) % 2)
+    )
+    frozen = FrozenEstimator(search.fit(X[:150], y[:150]))
+    assert EnsembleRegressor(frozen).fit(X[150:], y[150:]).score(X, y) > 0.7
+    with pytest.raises(ValueError, match="must be a classifier"):
+        EnsembleClassifier(frozen).fit(X, y > 0)

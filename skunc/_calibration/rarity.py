@@ -71,9 +71,8 @@ class Rarity(Saved, saved_as="rarity"):
 
     def predict(self, batch: Batch) -> np.ndarray:
         cells = batch.cells(self.schema)
-        return np.sum(
-            [t[slots_of(cells[:, p])] for p, t in self.tables.items()], axis=0
-        )
+        each = [table[slots_of(cells[:, p])] for p, table in self.tables.items()]
+        return np.sum(each, axis=0)
 
 
 def _doubt(counts: np.ndarray, prior: np.ndarray, noise: np.ndarray) -> np.ndarray:

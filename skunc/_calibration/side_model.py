@@ -12,8 +12,8 @@ from skunc._data.tables.schema import Schema
 from skunc._data.tables.view import View
 from skunc._maths.pooling import Pool
 from skunc._maths.robust import winsorise
-from skunc._maths.sampling import COLUMNS_FOR_A_MODEL, ROWS_FOR_A_TAIL, thin
-from skunc._models.encoder import ALL_RAMPS, TableEncoder
+from skunc._maths.sampling import COLUMNS_FOR_A_MODEL, FEW_ROWS, ROWS_FOR_A_TAIL, thin
+from skunc._models.encoder import ALL_RAMPS, MOST_INPUTS, TableEncoder
 from skunc._models.engine.losses import Loss, size_loss
 from skunc._models.engine.stack import Layers, Stack
 from skunc._models.networks.selection import train_with_recipe
@@ -25,11 +25,9 @@ from skunc._saved.parts import Saved
 
 from .evidence import Evidence
 
-_LEAST_ROWS = 30
 _N_FOLDS = 3
 _N_UNITS = 16
 _LEARNING_RATE = 0.035
-_MOST_COLUMNS = 1000
 # Standardised, a rare value would be a lever that a few rows set for all its like.
 _INPUT_LIMIT = 3
 
@@ -72,8 +70,8 @@ class SideInputs(Saved, saved_as="side inputs"):
         cls, batch: Batch, summary: np.ndarray, ramp_budget: int, is_steady: bool = True
     ) -> Self:
         """A summary that is not steady is read only where there are no columns."""
-        view = View.find(batch)
-        if view is not None and len(view.names) > _MOST_COLUMNS:
+        view = View.find(batch, most_sparse=COLUMNS_FOR_A_MODEL)
+        if view is not None and len(view.names) > MOST_INPUTS:
             view = None
         n_extra = summary.shape[1] if is_steady or view is None else 0
         encoder = TableEncoder(view.schema if view else Schema([], []), n_extra)
@@ -84,11 +82,12 @@ class SideInputs(Saved, saved_as="side inputs"):
         limits = np.where(is_end.all(axis=0), 1, _INPUT_LIMIT).astype(np.float32)
         return cls(view, encoder, encoder.ranges(cells), limits)
 
-    def encode(self, batch: Batch, summary: np.ndarray) -> np.ndarray:
+    def encode(
+        self, batch: Batch, summary: np.ndarray, dtype: type = float
+    ) -> np.ndarray:
         cells = self.encoder.arrange(_joined(self.view, batch, summary))
-        inputs = self.encoder.expand(
-            cells.clip(*self.cell_range), ALL_RAMPS, np.float64
-        )
+        cells = cells.clip(*self.cell_range)
+        inputs = self.encoder.expand(cells, ALL_RAMPS, dtype)
         return np.clip(inputs, -self.limits, self.limits, out=inputs)
 
 
@@ -114,7 +113,7 @@ class SideModel(Saved, saved_as="side model"):
 def can_learn_from(evidence: Evidence) -> bool:
     groups = evidence.groups
     has_folds = groups is None or len(np.unique(groups)) >= _N_FOLDS
-    return has_folds and len(evidence.weights) >= _LEAST_ROWS
+    return has_folds and len(evidence.weights) >= FEW_ROWS
 
 
 def fit_side_model(
@@ -130,7 +129,7 @@ def fit_side_model(
     sample = thin(len(batch), effort.most_rows)
     inputs = SideInputs.fit(table := batch[sample], summary[sample], 1, is_steady)
     task = NetworkTask(
-        inputs=inputs.encode(table, summary[sample]).astype(np.float32),
+        inputs=inputs.encode(table, summary[sample], np.float32),
         n_plain=inputs.encoder.n_plain,
         targets=targets[sample].astype(np.float32),
         weights=evidence.weights[sample].astype(np.float32),

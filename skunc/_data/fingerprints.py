@@ -45,11 +45,8 @@ def _contents(value: Table) -> object:
     if array.dtype.kind in "mM":  # pandas picks the unit, and not always the same.
         array = array.astype(f"{array.dtype.kind}8[us]")
     if array.dtype != object:  # As bytes, since pickled dtypes change with NumPy.
-        return (
-            array.dtype.str,
-            array.shape,
-            sha1(array.ravel().view("u1").data).digest(),
-        )
+        digest = sha1(array.ravel().view("u1").data).digest()
+        return array.dtype.str, array.shape, digest
     try:
         codes, distinct = pd.factorize(array.ravel())
     except TypeError:

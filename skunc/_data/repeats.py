@@ -99,9 +99,8 @@ class SeenRows(Saved, saved_as="seen rows"):
         distinct, counts = np.unique(keys, return_counts=True)
         is_set = np.zeros(8 * math.ceil(len(distinct) / _ROWS_PER_BIT / 8), bool)
         is_set[distinct % np.uint64(len(is_set))] = True
-        return cls(
-            np.packbits(is_set), (counts[counts > 1].sum() + 1) / (len(keys) + 2)
-        )
+        repeat_share = (counts[counts > 1].sum() + 1) / (len(keys) + 2)
+        return cls(np.packbits(is_set), repeat_share)
 
     def refuse(self, keys: np.ndarray) -> None:
         is_set = np.unpackbits(self.bits)

@@ -49,9 +49,8 @@ class NumericTarget(Target, saved_as="numeric target"):
     @classmethod
     def of(cls, y: Table, bounds: tuple[float, float] | None = None) -> Self:
         values = read_numbers(y)
-        return cls(
-            values.shape[1:], Support.read(values.reshape(len(values), -1), bounds)
-        )
+        support = Support.read(values.reshape(len(values), -1), bounds)
+        return cls(values.shape[1:], support)
 
     @property
     def n_columns(self) -> int:

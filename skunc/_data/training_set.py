@@ -50,9 +50,8 @@ class TrainingSet:
             if values is not None:
                 check_length(values, name, n_rows)
         weights = parameters.pop("sample_weight", None)
-        data = cls(
-            Batch(X), y, None, None, None, parameters, Target(), np.empty(n_rows)
-        )
+        unread = Target(), np.empty(n_rows)
+        data = cls(Batch(X), y, None, None, None, parameters, *unread)
         if weights is not None:
             weights = read_weights(weights, n_rows)
             data = replace(data, weights=weights).only(weights > 0)

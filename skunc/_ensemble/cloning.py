@@ -72,7 +72,8 @@ def fit_members(
     if not members:
         return []
     adapter = adapter_of(members[0].estimator)
-    return adapter.fit_together(members, data, workers) or workers.fit(
+    fitted = adapter.fit_together(members, data, workers)
+    return fitted or workers.fit(
         partial(_fit_each, data, workers.thread_share), members
     )
 

@@ -83,9 +83,7 @@ def residual_bounds(residuals: np.ndarray, coverage: ArrayLike) -> np.ndarray:
     upper = residuals.take(start + n - np.maximum(misses - misses // 2, 1))
     # One miss cannot be shared between two tails.
     largest = np.where(misses == 1, np.maximum(-lower, upper), np.nan)
-    return np.array(
-        [np.where(misses > 1, lower, -largest), np.where(misses > 1, upper, largest)]
-    )
+    return np.where(misses > 1, [lower, upper], [-largest, largest])
 
 
 def lowest_plausible(scores: np.ndarray, coverage: float, rows: str = "rows") -> float:

@@ -98,9 +98,8 @@ class Distribution(Saved, saved_as="distribution"):
         sides = np.reshape([-1, 1], (2, *[1] * max(confidence.ndim, self._loc.ndim)))
         ends = self._recalibration.inverse(-sides * ndtri((1 - confidence) / 2))
         if self._held_out_scores is not None:
-            exact = residual_bounds(
-                self._held_out_scores, confidence * np.ones(sides.shape[1:])
-            )
+            each = confidence * np.ones(sides.shape[1:])
+            exact = residual_bounds(self._held_out_scores, each)
             ends = np.where(np.isnan(exact), ends, exact)
         ends = self._shape.inverse(ends) * self._scale
         # A hair of slack, or rounding could drop every value that ties with an end.
@@ -137,9 +136,8 @@ class Distribution(Saved, saved_as="distribution"):
         random: Any = random_state
         if not isinstance(random, np.random.Generator):
             random = check_random_state(random)
-        return self._value(
-            random.standard_normal(self._loc.shape if size is None else size)
-        )
+        shape = self._loc.shape if size is None else size
+        return self._value(random.standard_normal(shape))
 
     def mean(self) -> np.ndarray:
         """Return the mean."""
@@ -182,8 +180,7 @@ class Distribution(Saved, saved_as="distribution"):
                 # Cells that end on whole numbers are exact where they hold only one.
                 reached = np.where(scores == _GRID[0], 0, self.cdf(edges))
                 middles = np.minimum((edges[:-1] + 1 + edges[1:]) / 2, edges[1:])
-                values = np.where(
-                    step, np.where(scores[:-1] == _GRID[0], edges[1:], middles), values
-                )
+                middles = np.where(scores[:-1] == _GRID[0], edges[1:], middles)
+                values = np.where(step, middles, values)
                 masses = np.where(step, np.diff(reached, axis=0), masses)
             yield values, masses

@@ -42,9 +42,8 @@ class Pool:
             (member - mean[places]) ** 2
             for places, member in zip(self.places, values, strict=True)
         ]
-        return (
-            self.mean(squares) * (self.counts / np.maximum(self.counts - 1, 1))[:, None]
-        )
+        unbiasing = self.counts / np.maximum(self.counts - 1, 1)
+        return self.mean(squares) * unbiasing[:, None]
 
 
 class FullPool:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+FEW_ROWS = 30  # Fewer tell little beyond chance.
 # More rows would cost time and change little: in a mean, in a model of a few dozen
 # parameters, and in a far quantile.
 ROWS_FOR_A_MEAN = 300

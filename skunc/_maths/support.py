@@ -37,9 +37,7 @@ class Support(Saved, saved_as="support"):
         low = np.where(least >= 0, 0, -np.inf)
         low = np.where((targets == least).sum(axis=0) >= many, least, low)
         high = np.where((targets == most).sum(axis=0) >= many, most, np.inf)
-        is_whole = (targets % 1 == 0).all(axis=0) & (
-            np.maximum(most, -least) < _LARGEST_WHOLE
-        )
+        is_whole = ((targets % 1 == 0) & (abs(targets) < _LARGEST_WHOLE)).all(axis=0)
         if stated is not None:
             low, high = (np.full(low.shape, end, float) for end in stated)
             is_whole &= np.isfinite(low) | np.isfinite(high)

@@ -11,8 +11,7 @@ import numpy as np
 
 from .polyline import Polyline
 
-_SCORES = np.array([0.4, 0.75, 1.1, 1.5, 2, 2.5, 3, 3.6, 4.5, 6, 9])
-_SCORES = np.concatenate([-_SCORES[::-1], [0], _SCORES])
+_KNOTS = np.array([0.4, 0.75, 1.1, 1.5, 2, 2.5, 3, 3.6, 4.5, 6, 9])  # Normal scores.
 
 
 class Tail(NamedTuple):
@@ -39,5 +38,6 @@ class Tail(NamedTuple):
     def polyline(self) -> Polyline:
         """Approximate the map from a value to its normal score."""
         mean, std = self.moments()
-        values = np.sinh((_SCORES - self.skew) / self.lightness)
-        return Polyline((values - mean) / std, _SCORES)
+        scores = np.r_[-_KNOTS[::-1], 0, _KNOTS]
+        values = np.sinh((scores - self.skew) / self.lightness)
+        return Polyline((values - mean) / std, scores)

@@ -13,10 +13,10 @@ from skunc._saved.parts import Saved
 
 Ramps = slice | np.ndarray  # Which of them are wanted.
 ALL_RAMPS, NO_RAMPS = slice(None), slice(0)
+MOST_INPUTS = 1000  # Of ramps, and again of flags.
 
 _GAP = np.inf  # The code of a missing value, which no category has.
 _COMMON_SHARE = 0.005  # Of many levels, only those with this share get a flag.
-_MOST_RAMPS = 1000
 _MOST_RAMP_CELLS = 250_000_000  # A gigabyte.
 _RAMPS_PER_NUMBER = 12, 32
 _ROWS_PER_RAMP = 15
@@ -52,11 +52,8 @@ class TableEncoder(Saved, saved_as="encoder"):
             if held != "category"
             for days in (0, *(_DAYS_PER_CYCLE if held == "date" else ()))
         ]
-        self._sources = np.array(
-            [position for position, _ in numbers]
-            + [*np.flatnonzero(schema.is_category)],
-            int,
-        )
+        sources = [position for position, _ in numbers]
+        self._sources = np.array([*sources, *np.flatnonzero(schema.is_category)], int)
         self._cycles = np.array([days for _, days in numbers])
         self.coded = np.empty(0, int)
 
@@ -178,7 +175,7 @@ class TableEncoder(Saved, saved_as="encoder"):
         n_numbers = max(1, len(self._numbers))
         n_bins = min(
             np.clip(budget // n_numbers, *_RAMPS_PER_NUMBER),
-            min(_MOST_RAMPS, _MOST_RAMP_CELLS // n_rows) // n_numbers,
+            min(MOST_INPUTS, _MOST_RAMP_CELLS // n_rows) // n_numbers,
             n_rows // _ROWS_PER_RAMP,
         )
         # Beside a table, extra numbers get none: theirs would only fit its noise again.

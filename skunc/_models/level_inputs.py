@@ -8,8 +8,8 @@ from skunc._maths.effects import backfit, slots_of, without_trend
 
 _N_FOLDS = 5
 _MOST_OUTPUTS = 16  # More classes are mixed down at random, which keeps them apart.
-_LEAST_VARIANCE = 0.01  # Of the target's. A useless column is not scaled up to 1.
-_LEAST_CARRIED = 0.01  # Of an effect's variance, that must carry over to other folds.
+# Less is nothing: of the target's variance in an effect, and of that in other folds.
+_LEAST_SHARE = 0.01
 
 
 class LevelTask(NamedTuple):
@@ -29,9 +29,8 @@ class LevelTask(NamedTuple):
         """
         random, seen = np.random.default_rng(seed), np.unique(seen)
         columns = [slots[seen] for slots in self.columns]
-        values = without_trend(
-            columns, self.sizes, self.targets[seen], self.others[seen], random
-        )
+        targets, others = self.targets[seen], self.others[seen]
+        values = without_trend(columns, self.sizes, targets, others, random)
         tables = [effects.means for effects in backfit(columns, self.sizes, values)]
         inputs = look_up(tables, self.columns)
         variance = inputs[seen].var(axis=0)
@@ -41,12 +40,11 @@ class LevelTask(NamedTuple):
             fitted = backfit([c[rest] for c in columns], self.sizes, values[rest])
             means = [effects.means for effects in fitted]
             inputs[seen[own]] = look_up(means, [c[own] for c in columns])
-        carries = inputs[seen].var(axis=0) > _LEAST_CARRIED * variance
-        gains = carries / np.sqrt(variance + _LEAST_VARIANCE)
+        carries = inputs[seen].var(axis=0) > _LEAST_SHARE * variance
+        gains = carries / np.sqrt(variance + _LEAST_SHARE)
         pairs = zip(tables, np.split(gains, len(tables)), strict=True)
-        return [
-            (table * gain).astype(np.float32) for table, gain in pairs
-        ], inputs * gains
+        tables = [(table * gain).astype(np.float32) for table, gain in pairs]
+        return tables, inputs * gains
 
 
 def look_up(tables: list[np.ndarray], columns: list[np.ndarray]) -> np.ndarray:

@@ -73,9 +73,8 @@ class MeanAndVariance(Saved, saved_as="mean and variance"):
         return self._standardise(read_numbers(y).reshape(-1, len(self.mean)))
 
     def decode(self, means: np.ndarray) -> np.ndarray:
-        return np.clip(
-            means * self.scale + self.mean, self.support.low, self.support.high
-        )
+        low, high = self.support.low, self.support.high
+        return np.clip(means * self.scale + self.mean, low, high)
 
     def validate(
         self, pool: Pool, outputs: Members, targets: np.ndarray, weights: np.ndarray

@@ -20,11 +20,9 @@ from skunc._parallel.workers import Workers
 from skunc._saved.parts import Saved
 from skunc._types import Seed, Table
 
-from .encoder import Ramps, TableEncoder
+from .encoder import MOST_INPUTS, Ramps, TableEncoder
 from .level_inputs import LevelTask, columns_of, condensed, look_up
 from .objectives import Classes, MeanAndVariance
-
-_FLAG_BUDGET = 1000
 
 
 class TableModel(Saved, BaseEstimator):
@@ -164,7 +162,7 @@ def start_group(
     else:
         n_effects = condensed(objective.encode(data.y)).shape[1]
         encoder = TableEncoder(data.batch.schema_for_models, n_effects=n_effects)
-        encoder.fit(cells := encoder.read(data.batch), first._ramp_budget, _FLAG_BUDGET)
+        encoder.fit(cells := encoder.read(data.batch), first._ramp_budget, MOST_INPUTS)
     for model in models:
         model._start(data.X, encoder, objective)
     return cells

@@ -24,9 +24,8 @@ class Workers:
     def __init__(self, n_jobs: int | None = 1, bar: tqdm | None = None) -> None:
         self.n_jobs, self._bar = n_jobs, bar
         self._n_workers = effective_n_jobs(n_jobs)
-        self.thread_share = (
-            None if self._n_workers == 1 else max(1, cpu_count() // self._n_workers)
-        )
+        share = max(1, cpu_count() // self._n_workers)
+        self.thread_share = None if self._n_workers == 1 else share
 
     def fit(
         self,

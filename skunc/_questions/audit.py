@@ -16,13 +16,13 @@ from skunc._data.tables.levels import Identifiers
 from skunc._data.tables.rows import as_indexable, check_length
 from skunc._data.tables.schema import meaning_of
 from skunc._ensemble.wrappers import innermost
+from skunc._maths.sampling import FEW_ROWS
 from skunc._types import Estimator, Table
 
 from .access import call_inner, held_out
 
 _FALSE_ALARMS = 0.05  # For a whole audit, and outside each segment's bounds.
 _MOST_BINS = 5
-_ROWS_PER_BIN = 30
 _FEW_NUMBERS = 10  # Up to so many distinct numbers or dates are a segment each.
 _MOST_SEARCHED_LEVELS = 30
 _PREDICTION = "(prediction)"
@@ -67,9 +67,8 @@ def audit(
         hits = sets[np.arange(len(sets)), truth]
         size_name, sizes = "set_size", sets.sum(axis=1)
     else:
-        ends = np.reshape(
-            call_inner("predict_interval", model, X, coverage), (2, *truth.shape)
-        )
+        interval = call_inner("predict_interval", model, X, coverage)
+        ends = np.reshape(interval, (2, *truth.shape))
         hits = np.mean((ends[0] <= truth) & (truth <= ends[1]), axis=1)
         size_name, sizes = "width", np.mean(ends[1] - ends[0], axis=1)
     table = pd.concat(
@@ -145,7 +144,7 @@ def _bins(
     numbers: np.ndarray, is_known: np.ndarray, cells: pd.Series
 ) -> tuple[np.ndarray, list]:
     """Name each bin by its own first and last cell, as the user spelled them."""
-    n_bins = np.clip(is_known.sum() // _ROWS_PER_BIN, 2, _MOST_BINS)
+    n_bins = np.clip(is_known.sum() // FEW_ROWS, 2, _MOST_BINS)
     edges = np.quantile(numbers[is_known], np.arange(1, n_bins) / n_bins)
     bins = np.where(is_known, edges.searchsorted(numbers), n_bins)
     order = np.flatnonzero(is_known)[np.argsort(numbers[is_known])]

@@ -117,16 +117,13 @@ def _geometry(model: Estimator, X: Table) -> tuple[np.ndarray, np.ndarray]:
         shares = reference.column_shares
     encoder = TableEncoder(schema)
     encoder.fit(cells := encoder.arrange(cells), 0, _CANDIDATES)
-    points, columns = (
-        encoder.expand(cells, NO_RAMPS, float)[:, :-1],
-        encoder.plain_sources,
-    )
+    points = encoder.expand(cells, NO_RAMPS, float)[:, :-1]
+    columns = encoder.plain_sources
     even = 1 / max(len(set(columns)), 1)
     weighed = points * np.sqrt((even + shares[columns]) / 2)
     closeness = np.exp(-cdist(weighed, weighed))
-    deviations = (members - members.mean(axis=1, keepdims=True)).reshape(
-        len(members), -1
-    )
+    deviations = members - members.mean(axis=1, keepdims=True)
+    deviations = deviations.reshape(len(members), -1)
     deviations /= np.linalg.norm(deviations, axis=1, keepdims=True) + 1e-300
     together = (1 + deviations @ deviations.T) / 2  # Ten give only a rough correlation.
     np.fill_diagonal(together, 1)

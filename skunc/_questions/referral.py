@@ -77,30 +77,24 @@ def highest_safe(
     enters at doubling numbers of rows.
     """
     order, n_rows = np.argsort(totals), len(totals)
-    totals, n_errors, kept = (
-        totals[order],
-        is_wrong[order].cumsum(),
-        np.arange(n_rows) + 1,
-    )
+    totals, n_errors = totals[order], is_wrong[order].cumsum()
+    kept = np.arange(n_rows) + 1
     surest = np.argmax((max_error * kept - totals.cumsum()) / np.sqrt(kept)) + 1
     n_spares = max(1, int(math.log2(n_rows / _rows_needed(max_error, risk))))
     risks = risk * np.array([_MAIN_SHARE, *[(1 - _MAIN_SHARE) / n_spares] * n_spares])
     main, spare = (_rows_needed(max_error, share) for share in risks[:2])
-    entries = np.minimum(
-        [max(int(surest), main), *spare * 2 ** np.arange(n_spares)], n_rows
-    )
+    entries = np.r_[max(surest, main), spare * 2 ** np.arange(n_spares)].clip(0, n_rows)
     steps = np.arange(math.log(n_rows / entries.min(), _GROWTH))
-    sizes = np.union1d(entries.min() * _GROWTH**steps // 1, [*entries, n_rows]).astype(
-        int
-    )
-    best, level = -np.inf, 0.0
+    grown = (entries.min() * _GROWTH**steps).astype(int)
+    sizes = np.union1d(grown, [*entries, n_rows])
+    best, risk_left = -np.inf, 0.0
     for size in sizes:
-        level += risks[entries == size].sum()
+        risk_left += risks[entries == size].sum()
         n_kept = totals.searchsorted(totals[size - 1], "right")  # Ties go together.
-        if level and bdtr(n_errors[n_kept - 1], n_kept, max_error) <= level:
+        if risk_left and bdtr(n_errors[n_kept - 1], n_kept, max_error) <= risk_left:
             best = float(totals[size - 1])
         else:
-            level = 0.0
+            risk_left = 0.0
     return best
 
 

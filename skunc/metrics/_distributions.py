@@ -30,13 +30,13 @@ def log_likelihood(dist: AnyDistribution, y: np.ndarray) -> np.ndarray:
 def crps_of(dist: AnyDistribution, y: np.ndarray) -> np.ndarray:
     median = call(dist, "ppf", np.full(y.shape, 0.5))
     has_masses = mass(dist, y).any() or mass(dist, median).any()
-    return (_crps_over_values if has_masses else _crps_over_levels)(dist, y)
+    return (_crps_over_values if has_masses else _crps_over_probabilities)(dist, y)
 
 
-def _crps_over_levels(dist: AnyDistribution, y: np.ndarray) -> np.ndarray:
+def _crps_over_probabilities(dist: AnyDistribution, y: np.ndarray) -> np.ndarray:
     """Integrate twice the pinball loss, which is very accurate if it is smooth."""
     nodes, node_weights = np.polynomial.legendre.leggauss(40)
-    # The loss has a kink at the level of y, so integrate each side of it. The
+    # The loss has a kink at the cdf of y, so integrate each side of it. The
     # substitution crowds the nodes towards the ends, where quantiles diverge.
     u = (nodes + 1) / 2
     shares, slopes = u**3 * (10 - 15 * u + 6 * u**2), 30 * (u - u**2) ** 2
@@ -56,8 +56,8 @@ def _crps_over_values(dist: AnyDistribution, y: np.ndarray) -> np.ndarray:
     """
     left = call(dist, "ppf", np.full(y.shape, ndtr(_SCORES[0])))
     start, scores = dist.cdf(left), np.maximum(left - y, 0)
-    for level in ndtr(_SCORES[1:]):
-        right = call(dist, "ppf", level)
+    for probability in ndtr(_SCORES[1:]):
+        right = call(dist, "ppf", probability)
         reached, split = dist.cdf(right), np.clip(y, left, right)
         middle = (start + reached - mass(dist, right)) / 2
         scores += (split - left) * middle**2 + (right - split) * (1 - middle) ** 2

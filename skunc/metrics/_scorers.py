@@ -47,9 +47,8 @@ def _nll(model: Estimator, X: Table, y: Table, weights: Table) -> float:
     if is_classifier(model):
         probabilities = model.predict_proba(X)
         return log_loss(y, probabilities, labels=model.classes_, sample_weight=weights)
-    return negative_log_likelihood(
-        y, call_inner("predict_dist", model, X), sample_weight=weights
-    )
+    distribution = call_inner("predict_dist", model, X)
+    return negative_log_likelihood(y, distribution, sample_weight=weights)
 
 
 def _crps(model: Estimator, X: Table, y: Table, weights: Table) -> float:
@@ -57,9 +56,8 @@ def _crps(model: Estimator, X: Table, y: Table, weights: Table) -> float:
 
 
 def _interval(model: Estimator, X: Table, y: Table, weights: Table) -> float:
-    return interval_score(
-        y, *call_inner("predict_interval", model, X), sample_weight=weights
-    )
+    lower, upper = call_inner("predict_interval", model, X)
+    return interval_score(y, lower, upper, sample_weight=weights)
 
 
 _LOSSES = {"nll_scorer": _nll, "crps_scorer": _crps, "interval_scorer": _interval}

@@ -85,8 +85,8 @@ def interval_score(
     lower, upper = _ends(lower, upper)
     y, tail = _shaped_like(y_true, lower.shape), (1 - coverage) / 2
     losses = [
-        mean_pinball_loss(y, end, alpha=level, sample_weight=_weights(sample_weight, y))
-        for end, level in [(lower, tail), (upper, 1 - tail)]
+        mean_pinball_loss(y, end, alpha=alpha, sample_weight=_weights(sample_weight, y))
+        for end, alpha in [(lower, tail), (upper, 1 - tail)]
     ]
     return float(sum(losses) / tail)
 
@@ -137,16 +137,14 @@ def set_coverage(
         Each row's weight.
     """
     sets = _class_columns(sets, "sets").astype(bool)
-    return _average(
-        sets[np.arange(len(sets)), _codes(y_true, sets, labels)], sample_weight
-    )
+    is_covered = sets[np.arange(len(sets)), _codes(y_true, sets, labels)]
+    return _average(is_covered, sample_weight)
 
 
 def set_size(sets: ArrayLike, *, sample_weight: ArrayLike | None = None) -> float:
     """Return the mean number of labels. For the parameters see :func:`set_coverage`."""
-    return _average(
-        _class_columns(sets, "sets").astype(bool).sum(axis=1), sample_weight
-    )
+    sizes = _class_columns(sets, "sets").astype(bool).sum(axis=1)
+    return _average(sizes, sample_weight)
 
 
 def coverage_curve(
@@ -166,10 +164,9 @@ def coverage_curve(
     y = _targets_for(y_true, dist)
     top, width = dist.cdf(y), np.maximum(mass(dist, y), 1e-12)
     claimed, observed = np.linspace(0.05, 0.95, 19), []
-    for level in claimed:
-        above_low, above_high = (
-            np.clip((top - (1 + side * level) / 2) / width, 0, 1) for side in (-1, 1)
-        )
+    for claim in claimed:
+        above_low = np.clip((top - (1 - claim) / 2) / width, 0, 1)
+        above_high = np.clip((top - (1 + claim) / 2) / width, 0, 1)
         observed.append(_average(above_low - above_high, sample_weight))
     return claimed, np.array(observed)
 
@@ -259,12 +256,10 @@ def risk_coverage_curve(
     check_consistent_length(y_true, y_pred, uncertainty)
     losses = _per_row(_losses(y_true, np.asarray(y_pred), loss))
     weights = _weights(sample_weight, losses)
-    _, ranks = np.unique(
-        _per_row(_finite(uncertainty, "uncertainty"))[weights > 0], return_inverse=True
-    )
-    kept, lost = (
-        np.bincount(ranks, v[weights > 0]).cumsum() for v in (weights, weights * losses)
-    )
+    totals = _per_row(_finite(uncertainty, "uncertainty"))
+    _, ranks = np.unique(totals[weights > 0], return_inverse=True)
+    kept = np.bincount(ranks, weights[weights > 0]).cumsum()
+    lost = np.bincount(ranks, (weights * losses)[weights > 0]).cumsum()
     return kept / kept[-1], lost / kept
 
 
@@ -311,9 +306,8 @@ def _per_row(values: np.ndarray) -> np.ndarray:
 def _average(values: np.ndarray, sample_weight: ArrayLike | None) -> float:
     weights = _weights(sample_weight, values)
     # A row without weight is left out even if its score is infinite.
-    return float(
-        np.average(_per_row(values)[weights > 0], weights=weights[weights > 0])
-    )
+    counted = _per_row(values)[weights > 0]
+    return float(np.average(counted, weights=weights[weights > 0]))
 
 
 def _shaped_like(y_true: ArrayLike, shape: tuple[int, ...]) -> np.ndarray:

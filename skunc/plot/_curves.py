@@ -93,8 +93,8 @@ class IntervalCalibrationDisplay(Display):
             return cls(*curve, name).plot(ax)
         claimed = sorted(intervals)
         observed = [
-            interval_coverage(y_true, *intervals[level], sample_weight=sample_weight)
-            for level in claimed
+            interval_coverage(y_true, *intervals[coverage], sample_weight=sample_weight)
+            for coverage in claimed
         ]
         return cls(np.array(claimed), np.array(observed), name).plot(ax)
 
@@ -187,13 +187,9 @@ class RiskCoverageDisplay(Display):
         )
         place = None
         if threshold is not None:
-            totals = np.reshape(uncertainty, (np.shape(uncertainty)[0], -1)).mean(
-                axis=1
-            )
-            kept = np.average(
-                totals <= threshold,
-                weights=None if sample_weight is None else flat(sample_weight),
-            )
+            totals = np.reshape(uncertainty, (np.shape(uncertainty)[0], -1)).mean(1)
+            weights = None if sample_weight is None else flat(sample_weight)
+            kept = np.average(totals <= threshold, weights=weights)
             place = int(np.searchsorted(curve[0], kept + 1e-12)) - 1
         return cls(*curve, name, place, _LOSSES.get(loss, "mean loss")).plot(ax)
 
@@ -202,9 +198,8 @@ class RiskCoverageDisplay(Display):
         self.mark_ = None
         if self.place is not None:
             # A threshold that keeps no row has the place -1, and lies at the origin.
-            kept, risk = (
-                np.append(v, 0)[self.place] for v in (self.coverage, self.risk)
-            )
+            kept = np.append(self.coverage, 0)[self.place]
+            risk = np.append(self.risk, 0)[self.place]
             note = f"threshold: keeps {kept:.0%}, {self.loss} {risk:.2g}"
             color = self.line_.get_color()
             (self.mark_,) = ax.plot(kept, risk, "o", color=color, label=note)

@@ -7,8 +7,8 @@ import numpy as np
 from skunc._types import Axes
 
 ALEATORIC_COLOR, EPISTEMIC_COLOR = "tab:blue", "tab:orange"
-# An outlier lies so many ranges beyond all but this share of the values.
-_REACH, _OUTER_SHARE = 2, 0.05
+# An outlier lies two ranges beyond all but this share of the values.
+_OUTER_SHARE = 0.05
 
 
 class Display:
@@ -91,5 +91,5 @@ def show_bulk(ax: Axes, points: tuple[Any, Any], lines: list[np.ndarray]) -> Non
 
 def without_outliers(values: np.ndarray) -> np.ndarray:
     low, high = np.nanquantile(values, [_OUTER_SHARE, 1 - _OUTER_SHARE])
-    reach = _REACH * (high - low) or np.inf
-    return values[(values >= low - reach) & (values <= high + reach)]
+    margin = 2 * (high - low) or np.inf
+    return values[(values >= low - margin) & (values <= high + margin)]

@@ -80,13 +80,12 @@ class PredictionBandDisplay(Display):
             Where to draw.
         """
         rows, (axis,) = vary(X, [feature], [limits], resolution=300)
-        levels = np.atleast_1d(coverage).tolist()
-        intervals = {c: predict_interval(estimator, rows, c) for c in levels}
+        coverages = np.atleast_1d(coverage).tolist()
+        intervals = {c: predict_interval(estimator, rows, c) for c in coverages}
         points = None if y is None else (axis.observed, y)
         mean = estimator.predict(rows)
-        return cls(axis.grid, mean, intervals, points, axis.name, name_of(y, "y")).plot(
-            ax
-        )
+        labels = axis.name, name_of(y, "y")
+        return cls(axis.grid, mean, intervals, points, *labels).plot(ax)
 
     @classmethod
     def from_predictions(
@@ -112,9 +111,8 @@ class PredictionBandDisplay(Display):
             Where to draw.
         """
         points = None if y_true is None else (x, y_true)
-        return cls(
-            x, y_pred, intervals, points, name_of(x, "x"), name_of(y_true, "y")
-        ).plot(ax)
+        labels = name_of(x, "x"), name_of(y_true, "y")
+        return cls(x, y_pred, intervals, points, *labels).plot(ax)
 
     def _draw(self, ax: Axes) -> None:
         order = np.argsort(self.x)
@@ -123,13 +121,13 @@ class PredictionBandDisplay(Display):
         self.bands_ = [
             ax.fill_between(
                 self.x[order],
-                *(flat(end)[order] for end in self.intervals[level]),
+                *(flat(end)[order] for end in self.intervals[coverage]),
                 color=ALEATORIC_COLOR,
                 alpha=min(0.6, 0.18 + 0.12 * rank),
                 linewidth=0,
-                label=f"{100 * level:g}% interval",
+                label=f"{100 * coverage:g}% interval",
             )
-            for rank, level in enumerate(sorted(self.intervals, reverse=True))
+            for rank, coverage in enumerate(sorted(self.intervals, reverse=True))
         ]
         (self.line_,) = ax.plot(
             self.x[order], self.y_pred[order], color="navy", label="prediction"

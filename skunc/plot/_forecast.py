@@ -16,7 +16,7 @@ from skunc._types import Axes, Ends, Estimator, Table
 from ._display import ALEATORIC_COLOR, Display, flat, label, name_of, show_bulk
 from ._grid import Feature, as_frame, read_axis
 
-_LEAST_WINDOW, _WINDOWS = 20, 10
+_LEAST_WINDOW = 20
 
 
 class ForecastDisplay(Display):
@@ -81,9 +81,8 @@ class ForecastDisplay(Display):
         ax : matplotlib Axes, default=None
             Where to draw.
         """
-        checks.require_argument(
-            "update_every", update_every, checks.COUNT | checks.one_of(None)
-        )
+        rule = checks.COUNT | checks.one_of(None)
+        checks.require_argument("update_every", update_every, rule)
         check_length(y, "y", n_rows := count_rows(X := as_indexable(X)))
         if time is None:
             time = getattr(innermost(estimator), "time_column_", None)
@@ -134,7 +133,7 @@ class ForecastDisplay(Display):
         show_bulk(ax, (time, y), [self.lower, self.upper])
         ax.legend()
         below = _axes_below(ax)
-        window = min(len(y), max(_LEAST_WINDOW, len(y) // _WINDOWS))
+        window = min(len(y), max(_LEAST_WINDOW, len(y) // 10))
         running = pd.Series(is_covered).rolling(window).mean()
         below.axhline(self.coverage, color="0.5", linestyle="--", lw=1)
         (self.coverage_line_,) = below.plot(time, running, "navy")

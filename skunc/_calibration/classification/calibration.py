@@ -58,17 +58,15 @@ class ProbabilityCalibration(Saved, saved_as="probability calibration"):
             class_weights = measure_class_weights(evidence, raw)
         weights = evidence.weights * class_weights[labels]
         truth = labels[:, None] == np.arange(n_classes)
-        brier = sum_classes((raw - truth) ** 2)
+        brier = sum_classes((raw - truth) ** 2)[:, None]
         noise_model, errors = None, np.zeros(len(labels))
         if evidence.needs_noise_model and can_learn_from(evidence):
-            noise_model, logs = fit_sizes(
-                evidence, _favourite(raw), brier[:, None], False
-            )
+            noise_model, logs = fit_sizes(evidence, _favourite(raw), brier, False)
             errors = np.exp(logs[:, 0])
 
-        size = effective_size(brier, evidence.weights, evidence.groups)
-        counts = np.bincount(data.targets, data.weights_or_ones, n_classes)
-        counts = counts * class_weights
+        size = effective_size(brier[:, 0], evidence.weights, evidence.groups)
+        all_weights = data.weights_or_ones * class_weights[data.targets]
+        counts = np.bincount(data.targets, all_weights, n_classes)
         prior = (counts + counts.sum() / size / 2) / counts.sum()
         prior /= prior.sum()
         shares = weights / weights.sum()
@@ -88,9 +86,8 @@ class ProbabilityCalibration(Saved, saved_as="probability calibration"):
     def unchecked(cls, n_classes: int) -> Self:
         """With no row out of bag, trust members as Laplace's rule trusts one row."""
         even = np.full((n_classes, n_classes), 1 / n_classes)
-        return cls(
-            even, np.zeros(n_classes), even[0], offset=n_classes / (n_classes + 1)
-        )
+        offset = n_classes / (n_classes + 1)
+        return cls(even, np.zeros(n_classes), even[0], offset=offset)
 
     def apply(self, batch: Batch, members: np.ndarray) -> np.ndarray:
         """Calibrate ``(member, row, class)`` probabilities."""
@@ -103,9 +100,8 @@ class ProbabilityCalibration(Saved, saved_as="probability calibration"):
             # Members move towards guesses that keep their mean: only the split moves.
             variance = self.rarity.predict(batch).sum(axis=1, keepdims=True)
             guesses = _guesses(members.mean(axis=0), len(members))
-            members += np.sqrt(variance / (variance + self.brier + 1e-12)) * (
-                guesses - members
-            )
+            share = variance / (variance + self.brier + 1e-12)
+            members += np.sqrt(share) * (guesses - members)
         return members
 
     def with_guesses(self, members: np.ndarray, doubt: np.ndarray) -> np.ndarray:
@@ -115,10 +111,8 @@ class ProbabilityCalibration(Saved, saved_as="probability calibration"):
         """
         if len(rows := np.flatnonzero(doubt)):
             guesses = _guesses(doubt[rows, None] * self.frequencies, len(members))
-            members[:, rows] = (
-                members[:, rows] * (1 - guesses.sum(axis=2, keepdims=True)).clip(0)
-                + guesses
-            )
+            kept = (1 - guesses.sum(axis=2, keepdims=True)).clip(0)
+            members[:, rows] = members[:, rows] * kept + guesses
         return members
 
     def _temper(self, probabilities: np.ndarray) -> np.ndarray:
@@ -149,12 +143,8 @@ class ProbabilityCalibration(Saved, saved_as="probability calibration"):
 
         def candidate(point: np.ndarray) -> "ProbabilityCalibration":
             log_power, offset, slope = point
-            return replace(
-                self,
-                power=self.power * np.exp(log_power),
-                offset=offset,
-                slope=slope / top_error,
-            )
+            power = self.power * np.exp(log_power)
+            return replace(self, power=power, offset=offset, slope=slope / top_error)
 
         def loss(point: np.ndarray) -> float:
             trial = candidate(point)

@@ -120,6 +120,6 @@ def _threshold(
 
 
 def _contiguous(values: np.ndarray, order: np.ndarray | None) -> np.ndarray:
-    return (
-        values if order is None else fill_dips(values[:, order])[:, np.argsort(order)]
-    )
+    if order is None:
+        return values
+    return fill_dips(values[:, order])[:, np.argsort(order)]

@@ -62,9 +62,7 @@ class Cover(Saved, saved_as="cover"):
     def fit(cls, points: np.ndarray, shares: np.ndarray) -> Self:
         places = np.argsort(-shares, kind="stable")[:_COVER_COLUMNS]
         points, weights = points[:, places], np.sqrt(shares[places])
-        box = np.array(
-            [run_quantiles(column, [0, 1]) for column in np.sort(points.T)]
-        ).T
+        box = np.transpose([run_quantiles(own, [0, 1]) for own in np.sort(points.T)])
         centres = cluster(points := points.clip(*box) * weights)
         lengths = np.linalg.norm(offsets_from(centres, points), axis=1)
         return cls(places, weights, box, centres, 1.3 * lengths.max())
@@ -103,16 +101,12 @@ class Distance(Saved, saved_as="distance"):
     def fit(cls, rows: KnownRows) -> Self:
         centred, is_category = rows.centred, rows.schema.is_category
         known = rows.cells[: len(centred)]
-        inputs = np.arcsinh(
-            np.nan_to_num(rows.extent.standardise(known[:ROWS_FOR_A_MODEL]))
-        )
+        inputs = np.arcsinh(np.nan_to_num(rows.extent.standardise(known)))
         effects = {}
         for column in np.flatnonzero(is_category):
-            effects[column], crossed = _level_effects(
-                slots_of(known[:, column]), centred
-            )
-            inputs[:, column] = crossed[: len(inputs)]
-        shares = column_shares(inputs, centred[: len(inputs)], rows.seed)
+            slots = slots_of(known[:, column])
+            effects[column], inputs[:, column] = _level_effects(slots, centred)
+        shares = column_shares(inputs, centred, rows.seed)
         shares *= np.ptp(inputs, axis=0) > 0
         chance = _CHANCE_SHARE * shares.max() / np.maximum(shares, 1e-30)
         knees = KNEE / (1 + chance**3)
@@ -145,9 +139,8 @@ def _level_effects(
     n_slots, is_odd = slots.max() + 2, np.arange(len(slots)) % 2 == 1
     crossed = np.zeros(values.shape)
     for own in (is_odd, ~is_odd):
-        crossed[own] = shrunken_means(slots[~own], n_slots, values[~own]).means[
-            slots[own]
-        ]
+        others = shrunken_means(slots[~own], n_slots, values[~own])
+        crossed[own] = others.means[slots[own]]
     best = crossed.var(axis=0).argmax()
     effects = shrunken_means(slots, n_slots, values[:, [best]]).means[:, 0]
     crossed = crossed[:, best]

@@ -43,16 +43,14 @@ class Extent(Saved, saved_as="extent"):
         centre, scale, stretches = zip(*described, strict=True)
         owners = np.repeat(np.arange(len(scale)), [*map(len, stretches)])
         is_complete = ~np.isnan(cells).any(axis=0)
-        return cls(
-            np.array(centre), np.array(scale), is_complete, owners, np.vstack(stretches)
-        )
+        centres, scales = np.array([centre, scale])
+        return cls(centres, scales, is_complete, owners, np.vstack(stretches))
 
     def __getitem__(self, columns: np.ndarray) -> Self:
         kept = np.isin(self.owners, columns)
         own = self.centre[columns], self.scale[columns], self.is_complete[columns]
-        return type(self)(
-            *own, columns.searchsorted(self.owners[kept]), self.stretches[kept]
-        )
+        owners = columns.searchsorted(self.owners[kept])
+        return type(self)(*own, owners, self.stretches[kept])
 
     def standardise(self, cells: np.ndarray) -> np.ndarray:
         return ((cells - self.centre) / self.scale).clip(-_FARTHEST, _FARTHEST)

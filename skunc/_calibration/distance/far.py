@@ -65,10 +65,8 @@ class FarVariance(Saved, saved_as="far variance"):
         inputs = distance.points(rows.cells[: len(centred)])[:, first].clip(-KNEE, KNEE)
         inputs -= (middle := inputs.mean(axis=0))
         gram = inputs.T @ inputs + 1e-4 * np.eye(len(first))
-        slopes, trend = (
-            np.linalg.solve(gram, centred @ inputs),
-            np.zeros(len(distance.shares) + 1),
-        )
+        slopes = np.linalg.solve(gram, centred @ inputs)
+        trend = np.zeros(len(distance.shares) + 1)
         trend[first] = slopes
         trend[-1] = np.median(rows.predictions[:, 0] - centred) - middle @ slopes
         signal, bends = centred.var(), np.var(centred - inputs @ slopes)

@@ -57,9 +57,7 @@ class Oddness(Saved, saved_as="oddness"):
         encoder = TableEncoder(schema)
         encoder.fit(encoder.arrange(cells), 0, COLUMNS_FOR_A_MODEL)
         inputs = _encode(encoder, cells)
-        _, sizes, axes = np.linalg.svd(
-            inputs - inputs.mean(axis=0), full_matrices=False
-        )
+        _, sizes, axes = np.linalg.svd(inputs - inputs.mean(0), full_matrices=False)
         # With few rows, a direction in which they happen to agree means little.
         crowding = min(1, inputs.shape[1] / len(inputs)) ** 2
         floor = _LEAST_VARIANCE + crowding * inputs.var(axis=0).mean()

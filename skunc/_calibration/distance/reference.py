@@ -78,9 +78,8 @@ class Reference(Saved, saved_as="reference"):
     def farness(self, batch: Batch, mean: np.ndarray) -> np.ndarray:
         """Return a variance for each row and target, or a share of guesses."""
         cells = self.view.read(batch)
-        return np.transpose(
-            [f.predict(cells, mean[:, n]) for n, f in enumerate(self.far)]
-        )
+        each = [part.predict(cells, mean[:, n]) for n, part in enumerate(self.far)]
+        return np.transpose(each)
 
     def judge(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
         return self.oddness.judge(self.view.read(batch))

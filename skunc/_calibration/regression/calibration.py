@@ -9,6 +9,7 @@ from scipy import stats
 from skunc._calibration.evidence import Evidence
 from skunc._calibration.time.clock import Clock
 from skunc._data.tables.batch import Batch
+from skunc._data.targets import NumericTarget
 from skunc._maths.conformal import Interval, allowed_misses
 from skunc._maths.decomposition import Uncertainty, from_parts
 from skunc._maths.distribution import Distribution
@@ -59,9 +60,7 @@ class RegressionCalibration(Saved, saved_as="regression calibration"):
     @classmethod
     def raw(cls, evidence: Evidence) -> Self:
         targets, n_targets = evidence.data.targets, evidence.data.target.n_columns
-        squares = (
-            winsorise((targets - np.median(targets, axis=0)) ** 2).mean(axis=0) / 100
-        )
+        squares = winsorise((targets - np.median(targets, 0)) ** 2).mean(axis=0) / 100
         if len(evidence.pooled):
             squares += winsorise((evidence.targets - evidence.pooled) ** 2).mean(axis=0)
         normal = Polyline(np.array([-1.0, 1.0]), np.array([-1.0, 1.0]))
@@ -71,7 +70,9 @@ class RegressionCalibration(Saved, saved_as="regression calibration"):
         return cls(errors, support, _FLOOR * squares, evidence.seed, bias)
 
     @classmethod
-    def fit(cls, evidence: Evidence, support: Support) -> Self:
+    def fit(cls, evidence: Evidence) -> Self:
+        assert isinstance(evidence.data.target, NumericTarget)
+        support = evidence.data.target.support
         rows = np.flatnonzero(evidence.pool.counts >= 2)
         if len(rows) < _LEAST_SHARE_WITH_SPREAD * len(evidence.pool.counts):
             # The spread cannot be checked, and the noise already holds it once.

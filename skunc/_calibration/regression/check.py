@@ -57,11 +57,8 @@ class RankCheck(Saved, saved_as="rank check"):
         totals = []
         for errors, std in zip(rows.errors.T, rows.std.T, strict=True):
             size = effective_size(np.abs(errors), rows.weights, rows.groups)
-            totals.append(
-                _fit_total(
-                    errors**2, std**2, rows.weights, np.inf if is_exact else size
-                )
-            )
+            size = np.inf if is_exact else size
+            totals.append(_fit_total(errors**2, std**2, rows.weights, size))
         factor, constant = np.transpose(totals)
         to_normal = Polyline.stack([*map(_normal_map, scores)])
         exact = np.array(scores) if is_exact else None
@@ -106,10 +103,8 @@ def _normal_map(scores: np.ndarray) -> Polyline:
     if np.diff(raw).min() < _LEAST_SLOPE * np.diff(normal).min():
         raw = raw + _LEAST_SLOPE * normal
     slope = (raw[-1] - raw[0]) / (normal[-1] - normal[0])
-    return Polyline(
-        np.array([raw[0] - slope, *raw, raw[-1] + slope]),
-        np.array([normal[0] - 1, *normal, normal[-1] + 1]),
-    )
+    x = np.r_[raw[0] - slope, raw, raw[-1] + slope]
+    return Polyline(x, np.r_[normal[0] - 1, normal, normal[-1] + 1])
 
 
 def _fit_total(

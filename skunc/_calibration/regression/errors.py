@@ -58,13 +58,10 @@ class ErrorModel(Saved, saved_as="error model"):
                 shape = Shape.of(y, own, tail, support[n])
                 model, outputs = ShapeModel.fit(evidence, y, own, shape, support[n])
                 if model is not None:
-                    shapes[n], to_score = (
-                        model,
-                        partial(model.shape.scores, outputs, own),
-                    )
-            scores.append(
-                raw_scores(y, own.mean, own.std, to_score, support[n], evidence.seed)
-            )
+                    shapes[n] = model
+                    to_score = partial(model.shape.scores, outputs, own)
+            raw = raw_scores(y, own.mean, own.std, to_score, support[n], evidence.seed)
+            scores.append(raw)
         return cls(variance, lines, shapes, shift), moments, np.transpose(scores)
 
     def moments(self, batch: Batch, outputs: Outputs) -> Moments:
@@ -84,9 +81,7 @@ class ErrorModel(Saved, saved_as="error model"):
         maps, shares = [], unseen / std**2
         for n, tail in enumerate(self.tails):
             if (model := self.shapes.get(n)) is None:
-                maps.append(
-                    Polyline(*(np.tile(knots, (len(std), 1)) for knots in tail))
-                )
+                maps.append(Polyline(*(np.tile(k, (len(std), 1)) for k in tail)))
             else:
                 outputs = model.predict(batch, own := moments.of_target(n))
                 maps.append(model.shape.maps(outputs, own, shares[:, n]))

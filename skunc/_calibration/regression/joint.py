@@ -38,9 +38,8 @@ class Doubts(NamedTuple):
         lengths = np.linalg.norm(deviations, axis=1)
         has_spread = lengths > 1e-12 * np.abs(self.members[:, 0])
         shares = has_spread * (self.epistemic - self.drift).clip(0) / self.total
-        return (
-            deviations * (np.sqrt(shares) / np.where(has_spread, lengths, 1))[:, None]
-        )
+        gains = np.sqrt(shares) / np.where(has_spread, lengths, 1)
+        return deviations * gains[:, None]
 
     def usual_loadings(self) -> np.ndarray:
         """Return the loadings that ordinary rows have in common."""

@@ -88,12 +88,8 @@ class VarianceModel(Saved, saved_as="variance model"):
             # Noise terms count in shares of the squared error, others up to a cap.
             sizes = winsorise(own[:, : len(_NOISE_TERMS)]).mean(axis=0)
             caps = np.r_[unit / np.where(sizes, sizes, 1), evidence.spread_cap, 1, 1]
-            shares, tail = _weigh(
-                errors / unit**0.5,
-                own * (caps / unit),
-                extra[:, target] / unit,
-                evidence,
-            )
+            scaled = errors / unit**0.5, own * (caps / unit), extra[:, target] / unit
+            shares, tail = _weigh(*scaled, evidence)
             coefficients.append(shares * caps)
             tails.append(tail)
         named = dict(zip(_TERMS, np.transpose(coefficients), strict=True))
@@ -173,15 +169,13 @@ def _weigh(
         by_variance = shares * (1 - slopes * z) / (2 * variance)
         by_logs = by_variance @ terms * np.exp(logs) - rewards
         by_shape = (nudged - losses) @ shares / 1e-6 + oddity / _TAIL_DOUBT / size
-        return shares @ (losses + np.log(variance) / 2) + prior, np.r_[
-            by_logs, by_shape
-        ]
+        total = shares @ (losses + np.log(variance) / 2) + prior
+        return total, np.r_[by_logs, by_shape]
 
     start = np.r_[np.where(is_epistemic, 0, -1), _USUAL_TAIL]
-    bounds = [
-        (-25, 0 if is_capped else 10) for is_capped in is_epistemic
-    ] + _TAIL_BOUNDS
-    point = minimize(loss, start, jac=True, bounds=bounds, options={"ftol": 1e-6}).x
+    bounds = [(-25, 0) if is_capped else (-25, 10) for is_capped in is_epistemic]
+    search = {"bounds": [*bounds, *_TAIL_BOUNDS], "options": {"ftol": 1e-6}}
+    point = minimize(loss, start, jac=True, **search).x
     return np.exp(point[: len(_TERMS)]), _tail(point[len(_TERMS) :])
 
 

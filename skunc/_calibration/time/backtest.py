@@ -85,9 +85,8 @@ def added_variance(evidence: Evidence, trial: Trial | None) -> np.ndarray:
     if trial is None:
         return winsorise((evidence.targets - evidence.pooled) ** 2).mean(axis=0)
     squares = (evidence.data.targets[trial.rows] - trial.outputs) ** 2
-    return _excess(
-        winsorise(squares[~trial.is_late]), winsorise(squares[trial.is_late])
-    )
+    early, late = squares[~trial.is_late], squares[trial.is_late]
+    return _excess(winsorise(early), winsorise(late))
 
 
 def fading_rate(evidence: Evidence, trial: Trial | None) -> np.ndarray:

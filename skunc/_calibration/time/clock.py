@@ -53,9 +53,8 @@ class Clock(Saved, saved_as="clock"):
         if (drift := self.drift) is None:
             return np.zeros((len(batch), 1))
         times = drift.times(batch)[:, None]
-        spans = (
-            self.head_start + (times - max(self.now, drift.last)).clip(0) / drift.span
-        )
+        ahead = (times - max(self.now, drift.last)).clip(0)
+        spans = self.head_start + ahead / drift.span
         return np.where(times > drift.last, spans, 0) * drift.sizes
 
     def in_order(self, batch: Batch) -> np.ndarray:

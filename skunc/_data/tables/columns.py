@@ -93,9 +93,8 @@ def _from_sequence(cells: Table) -> Values:
         return np.fromiter(np.asarray(cells), object)
     if nw.dependencies.is_into_series(cells) and not isinstance(cells, pd.Series):
         return _from_narwhals(nw.from_native(cells, series_only=True))
-    return _from_pandas(
-        pd.Series(cells.to_pandas() if hasattr(cells, "to_pandas") else cells)
-    )
+    cells = cells.to_pandas() if hasattr(cells, "to_pandas") else cells
+    return _from_pandas(pd.Series(cells))
 
 
 def _as_matrix(X: Table) -> np.ndarray:

@@ -73,13 +73,11 @@ class Dates(Saved, saved_as="dates"):
             if not (problem or MARK.fullmatch(text)):
                 problem = unreadable("dates", text)
         if day_first is None and (text := next(filter(_is_ambiguous, texts), None)):
-            days[:], problem = (
-                np.nan,
-                (
-                    f"held dates in training, but has the value {text!r}, and none "
-                    "shows whether the day or the month is first. Convert it with "
-                    "pandas.to_datetime(..., dayfirst=...)."
-                ),
+            days[:] = np.nan
+            problem = (
+                f"held dates in training, but has the value {text!r}, and none shows "
+                "whether the day or the month is first. Convert it with "
+                "pandas.to_datetime(..., dayfirst=...)."
             )
         return Reading(np.append(days, np.nan)[codes], problem)
 
@@ -119,9 +117,8 @@ def _parse(texts: list[str], day_first: bool | None) -> tuple[np.ndarray, np.nda
     for place, text in enumerate(texts):
         if found := _OFFSET.fullmatch(text):
             clocks[place], sign, hours, minutes = found.groups("0")
-            offsets[place] = (60 * int(hours) + int(minutes)) * (
-                -1 if sign == "-" else 1
-            )
+            size = 60 * int(hours) + int(minutes)
+            offsets[place] = -size if sign == "-" else size
         elif found := _QUARTER.fullmatch(text):
             clocks[place] = f"{found[1]}-{3 * int(found[2]) - 2:02}"
     local = np.full(len(texts), "NaT", "M8[us]")

@@ -40,19 +40,15 @@ class Levels(Saved, saved_as="levels"):
         texts = [*map(tidy, distinct)]
         keys = texts if _case_matters(texts) else [text.casefold() for text in texts]
         gaps = {key for key in keys if BLANK.fullmatch(key)}
-        lost = {
-            k for k, text in zip(keys, texts, strict=True) if text in _LOST_IN_FILES
-        }
+        lost = {keys[n] for n, text in enumerate(texts) if text in _LOST_IN_FILES}
         if len(lost) == 1 and not (has_gaps or gaps):
             gaps = lost
         totals: dict[str, int] = defaultdict(int)
         for key, count in zip(keys, counts.tolist(), strict=True):
             totals[key] += count
         # Ties go by a hash that no spelling changes, and that hides the rows' order.
-        loose = {
-            key: _hash(_loosely(key), "loose") for key in totals if key not in gaps
-        }
-        ranked = sorted(loose, key=lambda key: (-totals[key], loose[key]))
+        loose = {key: _hash(_loosely(key), "loose") for key in totals.keys() - gaps}
+        ranked = sorted(loose, key=lambda key: (-totals[key], loose[key], key))
         ranks = {key: rank for rank, key in enumerate(ranked)}
         pairs = zip(distinct, keys, strict=True)
         return cls.of_codes({cell: ranks[key] for cell, key in pairs if key in ranks})
@@ -65,9 +61,7 @@ class Levels(Saved, saved_as="levels"):
             if table.setdefault(loose := _hash(_loosely(cell), "loose"), code) != code:
                 table[loose] = _AMBIGUOUS
         hashes = sorted(table)
-        return cls(
-            np.array(hashes, np.int64), np.array([table[h] for h in hashes], int)
-        )
+        return cls(np.array(hashes, np.int64), np.array([*map(table.get, hashes)], int))
 
     @cached_property
     def size(self) -> int:
@@ -93,9 +87,8 @@ class Levels(Saved, saved_as="levels"):
         # A number has lost whatever told "01" from "1".
         if isinstance(cell, str) and (tidied := _hash(text, "text")) in self._table:
             return self._table[tidied]
-        is_gap = MARK.fullmatch(text) and (
-            BLANK.fullmatch(text) or re.search(r"\w", text)
-        )
+        is_word = MARK.fullmatch(text) and re.search(r"\w", text)
+        is_gap = is_word or BLANK.fullmatch(text)
         loose = _hash(_loosely(cell), "loose")
         return self._table.get(loose, np.nan if is_gap else _NEW)
 

@@ -84,9 +84,8 @@ class Numbers(Saved, saved_as="numbers"):
         point, comma, units = _parse_all(cells)
         is_many = len(cells) > MANY_VALUES
         symbols = {text for text in texts if re.fullmatch(r"\W+", text)}
-        is_graded = (
-            len(symbols) > 1 or symbols - _DASHES or any(map(_BOUND.search, texts))
-        )
+        has_bounds = any(map(_BOUND.search, texts))
+        is_graded = len(symbols) > 1 or symbols - _DASHES or has_bounds
         if is_graded and not is_many:
             return None  # Such as 0, + and ++, or 2, 3 and 4+.
         is_number = ~np.isnan(point) | ~np.isnan(comma)
@@ -176,11 +175,8 @@ def _parse(cell: object) -> _Cell:
     found = _AMOUNT.fullmatch(text)
     if found is None or (found["sign"] == "(") != bool(found["close"]):
         try:  # Such as "1.e3" and "inf".
-            return (
-                _Cell(float(text), float(text))
-                if "_" not in text
-                else _Cell(np.nan, np.nan)
-            )
+            value = np.nan if "_" in text else float(text)
+            return _Cell(value, value)
         except ValueError:
             return _Cell(np.nan, np.nan)
     sign = -1 if found["sign"] in ("-", "(") or found["minus"] else 1

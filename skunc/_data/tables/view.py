@@ -30,13 +30,19 @@ class View(Saved, saved_as="view"):
 
     @classmethod
     def find(
-        cls, batch: Batch, steps: Sequence[Estimator] = (), names: Any = None
+        cls,
+        batch: Batch,
+        steps: Sequence[Estimator] = (),
+        names: Any = None,
+        most_sparse: int = _MOST_SPARSE_COLUMNS,
     ) -> Self | None:
         """Return None if these rows hold no cells."""
         batch = _transformed(batch, steps)
         if not (batch.is_table or sparse.issparse(batch.X)):
             return None
-        kept = _fullest(batch.X) if is_numeric(batch.X) or not batch.is_table else None
+        most = _MOST_DENSE_COLUMNS if batch.is_table else most_sparse
+        is_matrix = is_numeric(batch.X) or not batch.is_table
+        kept = _fullest(_as_matrix(batch.X), most) if is_matrix else None
         schema = (batch := _narrowed(batch, kept)).schema
         if kept is not None:
             names = [c if names is None else names[c] for c in kept.tolist()]
@@ -59,9 +65,7 @@ def _as_matrix(X: Table) -> Table:
     return sparse.csr_array(X) if sparse.issparse(X) else np.reshape(X, (len(X), -1))
 
 
-def _fullest(X: Table) -> np.ndarray | None:
-    X = _as_matrix(X)
-    most = _MOST_SPARSE_COLUMNS if sparse.issparse(X) else _MOST_DENSE_COLUMNS
+def _fullest(X: Table, most: int) -> np.ndarray | None:
     if X.shape[1] <= most:
         return None
     filled = np.ravel((X != 0).sum(axis=0))

@@ -21,12 +21,8 @@ from .base import Adapter, StatedVariance
 
 def _is_bare(model: Estimator) -> bool:
     """A wrapper or a subclass may change what the model sees or says."""
-    return type(model) in (
-        NeuralRegressor,
-        NeuralClassifier,
-        TreesRegressor,
-        TreesClassifier,
-    )
+    own = NeuralRegressor, NeuralClassifier, TreesRegressor, TreesClassifier
+    return type(model) in own
 
 
 class BuiltIn(Adapter):

@@ -30,7 +30,6 @@ class Linear(Adapter):
         X = as_floats(X, models[0], np.float64)
         slopes = np.array([model.coef_ for model in models], np.float64)
         means = (slopes.reshape(-1, X.shape[1]) @ X.T).reshape(len(models), -1, len(X))
-        means += np.reshape(
-            [model.intercept_ for model in models], (len(models), -1, 1)
-        )
+        intercepts = [model.intercept_ for model in models]
+        means += np.reshape(intercepts, (len(models), -1, 1))
         return Outputs(means.swapaxes(1, 2))

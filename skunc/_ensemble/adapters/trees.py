@@ -15,9 +15,8 @@ from .base import Adapter, as_floats
 
 class Trees(Adapter):
     def handles(self, cls: type) -> bool:
-        return issubclass(cls, BaseDecisionTree) and cls.__module__.startswith(
-            "sklearn."
-        )
+        is_own = cls.__module__.startswith("sklearn.")
+        return is_own and issubclass(cls, BaseDecisionTree)
 
     def predict_together(
         self, models: Sequence[Estimator], batch: Batch

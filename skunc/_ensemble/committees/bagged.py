@@ -92,9 +92,8 @@ class BaggedCommittee(Committee, saved_as="bagged committee"):
     ) -> tuple[Self, Evidence]:
         """Fit what is missing. At first, a kind must earn its place on a few bags."""
         data, numbers = kinds[0].data, range(len(self), n_members)
-        bags = self.bags + [
-            self.plan.draw(n, data.groups, data.strata) for n in numbers
-        ]
+        new_bags = [self.plan.draw(n, data.groups, data.strata) for n in numbers]
+        bags = self.bags + new_bags
         clones = {
             place: own.trained_on(kinds[place], self.bags, growth)
             for place, own in self.clones.items()

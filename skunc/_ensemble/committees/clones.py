@@ -101,10 +101,9 @@ class Clones(Saved, saved_as="clones"):
                 caps[number] = min(1, caps[number])
             elif not adapter.differs_by_bags:
                 caps[number] = 1
-        usual_variances = None if np.isinf(usual).all() else usual
-        return replace(
-            evidence, spread_cap=caps.mean(), usual_variances=usual_variances
-        )
+        if np.isfinite(usual).any():
+            evidence = replace(evidence, usual_variances=usual)
+        return replace(evidence, spread_cap=caps.mean())
 
     @cached_property
     def _distinct_parts(self) -> list[Estimator]:
@@ -136,12 +135,11 @@ def refit_early(
 ) -> Trial:
     """Fit one more member on a bag of the early rows, and try it on all others."""
     early, late, each = np.flatnonzero(~is_late), np.flatnonzero(is_late), []
+    in_bag = bag_share(kinds)
     for (base, data), share in zip(kinds, shares, strict=True):
         if share:
             cut = replace(data.only(~is_late), batch=data.batch[early])
-            plan = BagPlan.of(
-                len(cut), cut.groups, bag_share(kinds), False, growth.seed
-            )
+            plan = BagPlan.of(len(cut), cut.groups, in_bag, False, growth.seed)
             if not len((bag := plan.draw(0, cut.groups, cut.strata)).left_out):
                 raise ValueError("No early row was left out of its bag.")
             rows = np.append(early[bag.left_out], late)

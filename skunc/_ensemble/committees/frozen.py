@@ -41,11 +41,8 @@ class FrozenCommittee(Committee, saved_as="frozen committee"):
                 "A FrozenEstimator is not refitted, so fit takes only sample_weight "
                 f"and groups; got {sorted(data.parameters)}."
             )
-        adapter, base, shares = (
-            adapter_of(model),
-            innermost(model),
-            np.ones((n_members, 1)),
-        )
+        adapter, base = adapter_of(model), innermost(model)
+        shares = np.ones((n_members, 1))
         if n_own := len(adapter.own_members(base)):
             n_members = min(n_members, n_own)
             edges = np.linspace(0, n_members, n_own + 1) - np.arange(n_members)[:, None]

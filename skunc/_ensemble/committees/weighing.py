@@ -48,20 +48,16 @@ class _CommonRows(NamedTuple):
 
     @classmethod
     def of(cls, each: Sequence[Evidence]) -> "_CommonRows":
-        outputs, first = (
-            np.array([own.for_all_rows(own.pooled) for own in each]),
-            each[0],
-        )
+        first, data = each[0], each[0].data
+        outputs = np.array([own.for_all_rows(own.pooled) for own in each])
         rows = np.flatnonzero(~np.isnan(outputs[..., 0]).any(axis=0))
         rows = rows[thin(len(rows), ROWS_FOR_A_TAIL)]
-        weights = first.data.weights_or_ones[rows]
+        weights = data.weights_or_ones[rows]
         if first.variances is not None:  # Or a few noisy rows would decide for all.
             noise = first.for_all_rows(first.pool.mean(first.variances))[rows]
             noise = np.mean(noise / (noise.sum(axis=0) + 1e-300), axis=1) * len(noise)
             weights = weights / np.sqrt(noise + 0.05)
-        return cls(
-            first.data.target, outputs[:, rows], first.data.targets[rows], weights
-        )
+        return cls(data.target, outputs[:, rows], data.targets[rows], weights)
 
     def losses(self, shares: np.ndarray) -> np.ndarray:
         blend = np.tensordot(shares, self.outputs, 1)

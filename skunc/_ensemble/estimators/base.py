@@ -105,13 +105,10 @@ class BaseUncertainty(Saved, BaseEstimator):
             self.clock_ = Clock()
             with limit_threads(1):
                 self._calibrate(evidence)
-                self.reference_ = (
-                    None if sample is None else self._summarise(sample, evidence)
-                )
+                self.reference_ = sample and self._summarise(sample, evidence)
             if drift is not None:
-                self.clock_ = Clock(
-                    backtest(drift, evidence, refit, self._measure_drift)
-                )
+                drift = backtest(drift, evidence, refit, self._measure_drift)
+                self.clock_ = Clock(drift)
         return self
 
     def predict_familiarity(self, X: Table) -> Familiarity:
@@ -165,9 +162,8 @@ class BaseUncertainty(Saved, BaseEstimator):
             tags.input_tags.positive_only = any(own.positive_only for own in inputs)
             tags.target_tags.positive_only = any(own.positive_only for own in targets)
             is_regressor = isinstance(self, RegressorMixin)
-            tags.target_tags.multi_output = is_regressor and all(
-                own.multi_output for own in targets
-            )
+            is_multi = all(own.multi_output for own in targets)
+            tags.target_tags.multi_output = is_multi and is_regressor
         return tags
 
     # What subclasses supply

@@ -188,9 +188,8 @@ class UncertainClassifier(ClassifierMixin, BaseUncertainty):
 
     def _read_target(self, data: TrainingSet) -> TrainingSet:
         frozen = self._frozen_model  # Its classes count, of which y may lack one.
-        self.classes_ = (
-            read_classes(data.y) if frozen is None else np.asarray(frozen.classes_)
-        )
+        classes = read_classes(data.y) if frozen is None else frozen.classes_
+        self.classes_ = np.asarray(classes)
         self.class_order_ = read_class_order(self.class_order, data.y, self.classes_)
         return data.with_target(ClassTarget(self.classes_))
 

@@ -39,20 +39,16 @@ class BaseMCDropout(BaseUncertainty):
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
-        checks.require(
-            self, estimator=INSTANCE | checks.one_of(None), dropout=checks.SHARE
-        )
+        estimator = INSTANCE | checks.one_of(None)
+        checks.require(self, estimator=estimator, dropout=checks.SHARE)
         check_base(self, *self._bases())
 
     def _fit_committee(self, data: TrainingSet, workers: Workers) -> Fitted:
-        (kind,), seed = (
-            prepare(self, self._bases(), data),
-            checks.draw_seed(self.random_state),
-        )
+        (kind,) = prepare(self, self._bases(), data)
+        seed = checks.draw_seed(self.random_state)
         share = 1 - HELD_OUT_SHARE if self.calibration else 1.0
-        bag = self._plan_bags(data, share, False, seed).draw(
-            0, data.groups, data.strata
-        )
+        plan = self._plan_bags(data, share, False, seed)
+        bag = plan.draw(0, data.groups, data.strata)
         (member,) = new_members(kind.base, {0: bag}, seed, self.reset_params)
         member = member._replace(dropout=Dropout(self.dropout, self.n_estimators))
         committee = DropoutCommittee.fit(member, kind.data, seed, workers)

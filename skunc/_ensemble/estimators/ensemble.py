@@ -19,7 +19,7 @@ from skunc._types import Estimator
 
 from .base import BaseUncertainty, Fitted
 from .classification import UncertainClassifier
-from .refusals import INSTANCE, INSTANCES, check_base
+from .refusals import INSTANCE, INSTANCES, check_base, check_task
 from .regression import UncertainRegressor
 
 
@@ -69,16 +69,14 @@ class BaseEnsemble(BaseUncertainty):
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
-        estimator = INSTANCE | INSTANCES | checks.one_of(None)
-        checks.require(
-            self, estimator=estimator, bootstrap=checks.FLAG, warm_start=checks.FLAG
-        )
-        if self._frozen_model is not None:
+        checks.require(self, estimator=INSTANCE | INSTANCES | checks.one_of(None))
+        checks.require(self, bootstrap=checks.FLAG, warm_start=checks.FLAG)
+        if self._frozen_model is None:
+            for base in self._bases():
+                check_base(self, base)
+        else:
             check_is_fitted(self._frozen_model)
-        for base in (
-            self._bases() if self._frozen_model is None else [self._frozen_model]
-        ):
-            check_base(self, base)
+            check_task(self, self._frozen_model)
 
     def _fit_committee(self, data: TrainingSet, workers: Workers) -> Fitted:
         resumed, size = self._resumed, self.n_estimators
@@ -101,15 +99,13 @@ class BaseEnsemble(BaseUncertainty):
                 "Lower max_samples, set bootstrap=True, or use a base with randomness "
                 "of its own and reset_params=True."
             )
-        return Fitted(
-            grown, evidence, partial(refit_early, kinds, grown.weights, growth)
-        )
+        refit = partial(refit_early, kinds, grown.weights, growth)
+        return Fitted(grown, evidence, refit)
 
 
 def _are_identical(committee: Committee, data: TrainingSet) -> bool:
-    values = committee.outputs(
-        data.batch[thin(len(data), ROWS_FOR_A_MEAN)], False
-    ).values
+    some = data.batch[thin(len(data), ROWS_FOR_A_MEAN)]
+    values = committee.outputs(some, variances=False).values
     return np.ptp(values, axis=0).max() < 1e-9 * np.ptp(values)
 
 

@@ -43,6 +43,16 @@ def check_base(owner: Estimator, template: Estimator) -> None:
             "splits, but each member sees only a bag of them. Use a splitter such "
             "as KFold, or GroupKFold with fit(X, y, groups=...)."
         )
+    check_task(owner, template)
+    has_tags = innermost(template) is template and hasattr(template, "__sklearn_tags__")
+    if has_tags and get_tags(template).input_tags.pairwise:
+        raise ValueError(
+            f"{template!r} takes a precomputed kernel or distances, whose columns "
+            "do not fit a bag of rows. Give it the features and a kernel or metric."
+        )
+
+
+def check_task(owner: Estimator, template: Estimator) -> None:
     base = innermost(template)
     if not hasattr(base, "__sklearn_tags__"):
         return
@@ -50,11 +60,6 @@ def check_base(owner: Estimator, template: Estimator) -> None:
         raise ValueError(
             f"estimator of {type(owner).__name__} must be a "
             f"{get_tags(owner).estimator_type}; got {template!r}."
-        )
-    if get_tags(base).input_tags.pairwise and base is template:
-        raise ValueError(
-            f"{base!r} takes a precomputed kernel or distances, whose columns do "
-            "not fit a bag of rows. Give it the features and a kernel or metric."
         )
 
 

@@ -71,17 +71,14 @@ class UncertainRegressor(RegressorMixin, BaseUncertainty):
         """
         X = checks.check_query(self, X)
         if return_std:
-            pooled, uncertainty = self._query(self._mean_and_uncertainty, X)
+            pooled, (total, _, _) = self._query(self._mean_and_uncertainty, X)
         if (own := self.committee_.own_prediction(X)) is not None:
             pooled = self._moved(own.reshape(len(own), -1))
         elif not return_std:
-            pooled = self._in_chunks(
-                lambda _, each: self._moved(each.values).mean(0), X
-            )
-        mean = self.target_.shaped(pooled)
-        return (
-            (mean, self.target_.shaped(uncertainty.total**0.5)) if return_std else mean
-        )
+            pooled = self._in_chunks(self._mean, X)
+        if return_std:
+            return self.target_.shaped(pooled), self.target_.shaped(total**0.5)
+        return self.target_.shaped(pooled)
 
     def predict_members(self, X: Table) -> np.ndarray:
         """Return the members' predictions, as ``(n_members, n_rows[, n_targets])``."""
@@ -122,9 +119,8 @@ class UncertainRegressor(RegressorMixin, BaseUncertainty):
         """
 
         def interval(rows: QueryRows) -> Interval:
-            return self.calibration_.interval(
-                self._forecast(rows), self.clock_, coverage
-            )
+            forecast = self._forecast(rows)
+            return self.calibration_.interval(forecast, self.clock_, coverage)
 
         ends = self._query(interval, X)
         return Interval(*(end.reshape(len(end), *self.target_.shape) for end in ends))
@@ -155,12 +151,9 @@ class UncertainRegressor(RegressorMixin, BaseUncertainty):
             lambda r: (self._doubts(r), self._forecast(r)), X
         )
         name = f"n_samples for {len(doubts.total)} rows"
-        checks.require_argument(
-            name, n_samples, checks.count(1, _MOST_DRAWS // doubts.total.size)
-        )
-        distribution = self.calibration_.distribution(
-            forecast, self.clock_, is_flat=False
-        )
+        most = _MOST_DRAWS // doubts.total.size
+        checks.require_argument(name, n_samples, checks.count(1, most))
+        distribution = self.calibration_.distribution(forecast, self.clock_, False)
         random = np.random.default_rng(checks.draw_seed(random_state))
         shared = self.calibration_.bias, self.usual_loadings_
         scores = joint_scores(doubts, *shared, n_samples, random)
@@ -179,9 +172,8 @@ class UncertainRegressor(RegressorMixin, BaseUncertainty):
         """
         targets, clock = self._rows_to_conformalize(X, y), Clock(self.clock_.drift)
         forecast = self._query(self._forecast, X, clock)
-        self.calibration_: RegressionCalibration = self.calibration_.conformalized(
-            targets, forecast
-        )
+        self.calibration_: RegressionCalibration
+        self.calibration_ = self.calibration_.conformalized(targets, forecast)
         self.clock_, self.n_unchecked_rows_ = clock, 0
         return self
 
@@ -203,10 +195,9 @@ class UncertainRegressor(RegressorMixin, BaseUncertainty):
         clock = self.clock_.advanced(Batch(latest))
         calibration = self.calibration_.including(targets)
         forecast = self._query(self._forecast, latest, clock)
-        expected = (
-            calibration.distribution(forecast, c, False) for c in (Clock(), clock)
-        )
-        self.clock_ = clock.tracking(targets, forecast.centre, *expected)
+        untracked = calibration.distribution(forecast, Clock(), is_flat=False)
+        tracked = calibration.distribution(forecast, clock, is_flat=False)
+        self.clock_ = clock.tracking(targets, forecast.centre, untracked, tracked)
         self.calibration_ = calibration
         return self
 
@@ -214,9 +205,8 @@ class UncertainRegressor(RegressorMixin, BaseUncertainty):
     def support_(self) -> tuple:
         """The lowest and the highest value of each target, infinite at an open end."""
         support = (self.calibration_.check or self.calibration_).support
-        return tuple(
-            self.target_.shaped(end)[()] for end in (support.low, support.high)
-        )
+        shaped = self.target_.shaped
+        return shaped(support.low)[()], shaped(support.high)[()]
 
     @property
     def epistemic_scale_(self) -> float | np.ndarray:
@@ -248,6 +238,9 @@ class UncertainRegressor(RegressorMixin, BaseUncertainty):
             return means
         return np.clip(means + self.clock_.shift, *self.support_)
 
+    def _mean(self, batch: Batch, outputs: Outputs) -> np.ndarray:
+        return self._moved(outputs.values).mean(axis=0)
+
     def _uncertainty(self, rows: QueryRows) -> Uncertainty:
         return self.calibration_.uncertainty(rows, self.clock_)
 
@@ -260,9 +253,8 @@ class UncertainRegressor(RegressorMixin, BaseUncertainty):
     def _doubts(self, rows: QueryRows) -> Doubts:
         total, _, epistemic = self._uncertainty(rows)
         late = np.broadcast_to(rows.late, total.shape)
-        return Doubts(
-            total + TINY_VARIANCE, epistemic, late, rows.members.swapaxes(0, 1)
-        )
+        members = rows.members.swapaxes(0, 1)
+        return Doubts(total + TINY_VARIANCE, epistemic, late, members)
 
     def _read_outcomes(self, X: Table, y: ArrayLike) -> tuple[Table, np.ndarray]:
         X, targets = super()._read_outcomes(X, y)
@@ -291,21 +283,17 @@ class UncertainRegressor(RegressorMixin, BaseUncertainty):
 
     def _calibrate(self, evidence: Evidence) -> None:
         pooled, batch = evidence.pooled, evidence.data.batch
-        self.oob_prediction_ = self.target_.shaped(
-            evidence.for_all_rows(pooled, users=True)
-        )
+        by_row = evidence.for_all_rows(pooled, users=True)
+        self.oob_prediction_ = self.target_.shaped(by_row)
         self.usual_loadings_ = np.zeros(1)
         if self.calibration is None:
             self.calibration_ = RegressionCalibration.raw(evidence)
         elif len(pooled):
-            self.calibration_ = RegressionCalibration.fit(
-                evidence, self.target_.support
-            )
+            self.calibration_ = RegressionCalibration.fit(evidence)
             some = batch[thin(len(batch), ROWS_FOR_A_MEAN)]
             outputs = self.committee_.outputs(some, variances=True)
-            rows = QueryRows(
-                some, outputs.values, self.calibration_.errors.moments(some, outputs)
-            )
+            moments = self.calibration_.errors.moments(some, outputs)
+            rows = QueryRows(some, outputs.values, moments)
             self.usual_loadings_ = self._doubts(rows).usual_loadings()
         else:
             raise ValueError(

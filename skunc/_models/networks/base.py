@@ -58,14 +58,11 @@ class BaseNetwork(TableModel):
         dropout: float = 0.0,
     ) -> None:
         first = models[0]
-        cells = start_group(
-            models, data, first.warm_start and hasattr(first, "layers_")
-        )
+        resuming = first.warm_start and hasattr(first, "layers_")
+        cells = start_group(models, data, resuming)
         task = first._plan(first.encoder_.expand(cells, ALL_RAMPS, np.float32), data)
         runs = [n._run(task, data, bag) for n, bag in zip(models, bags, strict=True)]
-        effects = fit_effects(
-            models, [run.bag for run in runs], data, cells, task.inputs
-        )
+        effects = fit_effects(models, [r.bag for r in runs], data, cells, task.inputs)
         runs = [
             run._replace(effects=own) for run, own in zip(runs, effects, strict=True)
         ]
@@ -191,21 +188,18 @@ def predict_networks(
     cells = encoder.read(batch)
     ramps = np.unique(np.concatenate([network.live_ramps_ for network in networks]))
     inputs = encoder.expand(cells, ramps, np.float64)
-    own_rows = np.flatnonzero(
-        encoder.unforeseen(cells).any(axis=1) | bool(encoder.n_coded)
-    )
+    has_gaps = encoder.unforeseen(cells).any(axis=1)
+    own_rows = np.flatnonzero(has_gaps | bool(encoder.n_coded))
     outputs: list[Any] = [None] * len(networks)
     shapes = [(n.activation, *(layer.shape for layer in n.layers_)) for n in networks]
     for (activation, *_), places in places_by(shapes).items():
-        stack = Stack(
-            [networks[p]._layers_for(ramps) for p in places], activation, np.float64
-        )
+        layers = [networks[place]._layers_for(ramps) for place in places]
+        stack = Stack(layers, activation, np.float64)
         width = stack.weights[0].shape[2]
         if encoder.n_coded:
             n_members = len(masks[0] if masks else places)
-            results = np.empty(
-                (n_members, networks[0].objective_.n_outputs, len(inputs))
-            )
+            n_outputs = networks[0].objective_.n_outputs
+            results = np.empty((n_members, n_outputs, len(inputs)))
         else:
             results = stack.predict(inputs[:, -width:], masks)
         for part in blocks(len(own_rows), len(places) * inputs.shape[1]):

@@ -160,9 +160,8 @@ class MLPRun:
         """Accuracy or R squared, without the per-call checks of ``sklearn.metrics``."""
         inputs, targets, weights = np.split(self._validation, [self.n_inputs, -1], 1)
         weights = weights[:, 0].astype(np.float64)
-        outputs = (
-            Stack([layers], self.mlp.activation, inputs.dtype).predict(inputs)[0].T
-        )
+        stack = Stack([layers], self.mlp.activation, inputs.dtype)
+        outputs = stack.predict(inputs)[0].T
         if is_classifier(self.mlp):
             if outputs.shape[1] == 1:
                 correct = (outputs[:, 0] > 0) == targets[:, 0]
@@ -217,9 +216,8 @@ def train_mlps(runs: Sequence[MLPRun], advance: Advance, dropout: float = 0.0) -
         if len(going_on) < len(runs):
             runs = [runs[position] for position in going_on]
             if runs:
-                stack = Stack(
-                    [stack.network(i) for i in going_on], mlp.activation, dtype
-                )
+                networks = [*map(stack.network, going_on)]
+                stack = Stack(networks, mlp.activation, dtype)
                 optimiser.keep(stack, going_on)
                 epochs.keep(going_on)
 
@@ -257,9 +255,8 @@ class _Epochs:
         total = np.zeros(len(self._order))
         for start in range(0, n_rows, self._batch_size):
             rows = self._order[:, start : start + self._batch_size]
-            total += rows.shape[1] * self._step(
-                optimiser, self._table.take(rows, axis=0)
-            )
+            batch = self._table.take(rows, axis=0)
+            total += rows.shape[1] * self._step(optimiser, batch)
         return total / n_rows
 
     def _step(self, optimiser: Adam, batch: np.ndarray) -> np.ndarray:
@@ -279,6 +276,5 @@ class _Epochs:
         stack.gradient += shrinkage
         stack.gradient *= 1 / weight_sums
         optimiser.step(self._first.mlp.learning_rate_init)
-        return (losses.sum(axis=1) + penalties / 2) / np.ravel(weight_sums).astype(
-            batch.dtype
-        )
+        totals = losses.sum(axis=1) + penalties / 2
+        return totals / np.ravel(weight_sums).astype(batch.dtype)

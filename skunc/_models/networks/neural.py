@@ -118,9 +118,8 @@ class NeuralRegressor(TableRegressor, BaseNetwork, saved_as="NeuralRegressor"):
             if network.offsets_ is not None:
                 own += network.offsets_(network.encoder_, inputs, len(own))
         ranges = np.array([network.noise_range_ for network in networks])
-        noise = (
-            np.exp(np.clip(logs, ranges[:, :1], ranges[:, 1:])) + target.least_variance
-        )
+        logs = np.clip(logs, ranges[:, :1], ranges[:, 1:])
+        noise = np.exp(logs) + target.least_variance
         return Outputs(target.decode(means), noise * target.scale**2)
 
 

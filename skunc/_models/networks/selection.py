@@ -127,9 +127,8 @@ class _Watch:
             return False
         pool, latest = _pool(task, histories), [h.outputs[-1] for h in histories]
         targets, weights = task.targets[pool.rows], task.weights[pool.rows]
-        losses = (
-            weights * task.objective.validate(pool, latest, targets, weights).losses
-        )
+        validation = task.objective.validate(pool, latest, targets, weights)
+        losses = weights * validation.losses
         gains = None if self._losses is None else self._losses - losses
         if gains is None or gains.mean() > min(standard_error(gains), _LARGE_GAIN):
             self._step, self._losses = step, losses
@@ -140,9 +139,8 @@ def _train(
     task: NetworkTask, recipe: Recipe, runs: Sequence[Run], workers: Workers
 ) -> list[History]:
     # One BLAS thread, since the count could change rounding, which training amplifies.
-    return workers.fit(
-        partial(train_group, task, recipe), runs, task.group_size(recipe), threads=1
-    )
+    train = partial(train_group, task, recipe)
+    return workers.fit(train, runs, task.group_size(recipe), threads=1)
 
 
 def _pool(task: NetworkTask, histories: Sequence[History]) -> Pool:

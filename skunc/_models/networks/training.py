@@ -150,10 +150,8 @@ def train_group(
                 for run, own_inputs, own_rows in zip(runs, batch, rows, strict=True):
                     run.fill_in(own_inputs, own_rows)
             dealt = masks.deal(task.batch_size) if masks else None
-            losses, slope = task.objective.loss(
-                stack.forward(batch, dealt),
-                task.targets.take(rows, axis=0).swapaxes(1, 2),
-            )
+            targets = task.targets.take(rows, axis=0).swapaxes(1, 2)
+            losses, slope = task.objective.loss(stack.forward(batch, dealt), targets)
             slope *= weights[:, None]
             stack.backward(batch, slope, dealt)
             rate = task.learning_rate * recipe.pace * _schedule(step - 0.5, n_steps)
@@ -163,19 +161,16 @@ def train_group(
             if step % _STEPS_PER_SHRINK == 0 or step in marks:
                 if step % _STEPS_PER_SHRINK == 0:
                     _shrink(stack, rate * _STEPS_PER_SHRINK, recipe.sparsity)
-                # The mean of the latest steps stands for what a decayed rate would
-                # give.
+                # The mean of the latest steps stands for a decayed rate's result.
                 pull = _STEPS_PER_SHRINK / (_AVERAGED * step) if step < n_steps else 1
-                average.parameters += min(pull, 1) * (
-                    stack.parameters - average.parameters
-                )
+                change = stack.parameters - average.parameters
+                average.parameters += min(pull, 1) * change
             curves[(step - 1) // task.steps_per_epoch] += np.vecdot(losses, weights)
             advance(len(stack) / n_steps)
             if step in marks:
                 for member, history in enumerate(histories):
-                    alone = Stack(
-                        [layers := average.network(member)], task.activation, np.float32
-                    )
+                    layers = average.network(member)
+                    alone = Stack([layers], task.activation, np.float32)
                     history.outputs.append(alone.predict(held_out[member])[0].T)
                     history.checkpoints.append(layers)
                     history.steps.append(step)
@@ -185,11 +180,10 @@ def train_group(
         raise ValueError(
             f"Training diverged. Lower learning_rate={task.learning_rate}."
         )
+    n_epochs = max(1, step // task.steps_per_epoch)
     curves /= task.steps_per_epoch * task.batch_size
     for history, curve in zip(histories, curves.T, strict=True):
-        history.loss_curve.extend(
-            curve[: max(1, step // task.steps_per_epoch)].tolist()
-        )
+        history.loss_curve.extend(curve[:n_epochs].tolist())
     return histories
 
 
@@ -226,9 +220,8 @@ def _links(stack: Stack, n_plain: int) -> np.ndarray:
     n_rough = layers[0].shape[2] - 1 - n_plain
     for layer in layers:
         n_units = layer.shape[1]
-        n_smooth = (
-            n_units // 2 if layer is layers[-1] else math.ceil(n_units * _SMOOTH_SHARE)
-        )
+        share = 1 / 2 if layer is layers[-1] else _SMOOTH_SHARE
+        n_smooth = math.ceil(n_units * share)
         layer[:, n_units - n_smooth :, :n_rough] = 0
         n_rough = n_units - n_smooth
     return links

@@ -52,9 +52,8 @@ class Forest(Saved, saved_as="forest"):
         is_above = thresholds > exact
         thresholds[is_above] = np.nextafter(thresholds[is_above], np.float32(-np.inf))
         values = np.concatenate([tree.values for tree in trees])
-        return cls(
-            roots, columns.astype("i4"), thresholds, children.astype("i4"), values
-        )
+        columns, children = columns.astype(np.int32), children.astype(np.int32)
+        return cls(roots, columns, thresholds, children, values)
 
     def __len__(self) -> int:
         return len(self.roots)
