@@ -145,3 +145,10 @@ def test_trees_find_a_column_among_thousands(random):
         TreesRegressor(random_state=0).fit(X[:300], y[:300]).score(X[300:], y[300:])
         > 0.7
     )
+
+
+def test_weights_do_not_depend_on_the_targets_origin(random):
+    X, y = line_and_steps(random, 500)
+    near, far = (blend(Ridge(), TreesRegressor()).fit(X, y + c) for c in (0, 1e9))
+    assert abs(near.weights_[0] - 0.5) > 0.1
+    assert_allclose(far.weights_, near.weights_, atol=0.02)

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.compose import make_column_transformer
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -197,3 +198,18 @@ def test_update_tracks_a_classifiers_sets(level, random):
     sets = skunc.predict_set(model, X[600:], level, per_class=True)
     assert all(sets[y[600:] == k, k].mean() > level - 0.07 for k in range(5))
     assert_allclose(model.predict_proba(X), before)
+
+
+def test_update_advances_the_clock_so_that_drift_does_not_eat_the_noise(random):
+    X = make_series(random, 3000)
+    y = X["x"] + random.normal(size=3000)
+    frozen = FrozenEstimator(on_x(Ridge()).fit(X[:300], y[:300]))
+    model = EnsembleRegressor(frozen, random_state=0).fit(X[300:600], y[300:600])
+    before = model.predict_uncertainty(X[-50:])
+    for start in range(600, 2950, 50):
+        model.update(X[start : start + 50], y[start : start + 50])
+    _, aleatoric, epistemic = model.predict_uncertainty(X[-50:])
+    assert aleatoric.mean() == pytest.approx(1, abs=0.25)
+    assert epistemic.mean() < 0.25 < 5 < before.epistemic.mean()
+    model.conformalize(X[:300], y[:300])
+    assert model.predict_uncertainty(X[-50:]).epistemic.mean() > 5

@@ -40,7 +40,7 @@ class Effort(NamedTuple):
     most_rows: int
 
 
-_SIZE_EFFORT = Effort(n_steps=160, lasso=11, most_rows=ROWS_FOR_A_TAIL)
+_SIZE_EFFORT = Effort(n_steps=200, lasso=11, most_rows=ROWS_FOR_A_TAIL)
 
 
 class SideObjective(NamedTuple):

@@ -1,5 +1,7 @@
 """Summaries that no single row can take over, or be read from."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -19,19 +21,20 @@ def winsorise(sizes: np.ndarray) -> np.ndarray:
 
 
 def run_quantiles(
-    ordered: np.ndarray, shares: ArrayLike, size: int = SEVERAL
+    ordered: np.ndarray, shares: ArrayLike, size: Any = SEVERAL
 ) -> np.ndarray:
-    """Return quantiles of sorted values, each the mean of a run of several of them.
+    """Return quantiles along a sorted last axis, each the mean of a run of values.
 
     Runs never overlap, so no value can be worked out. One that fills a run stays exact.
+    NaN do not count, and without any values the quantiles are zero.
     """
-    if not (n := len(ordered)):
-        return np.zeros(np.shape(shares))
-    size = min(size, max(1, n // 2))
-    n_gaps = max(n // size - 1, 1)
-    starts = np.rint(np.multiply(shares, n_gaps)).astype(int) * (n - size) // n_gaps
-    runs = ordered[starts[:, None] + np.arange(size)]
-    return runs[:, 0] + (runs - runs[:, :1]).sum(axis=1) / size
+    n = np.sum(~np.isnan(ordered), axis=-1, keepdims=True)
+    size = np.clip(n // 2, 1, size)
+    n_gaps = np.maximum(n // size - 1, 1)
+    starts = np.rint(n_gaps * shares).astype(int) * (n - size).clip(0) // n_gaps
+    steps = [np.minimum(step, size - 1) for step in range(size.max(initial=1))]
+    runs = np.array([np.take_along_axis(ordered, starts + s, -1) for s in steps])
+    return np.nan_to_num(runs[0] + (runs - runs[0]).mean(axis=0))
 
 
 def standard_error(values: np.ndarray) -> float:

@@ -63,10 +63,9 @@ class TableEncoder(Saved, saved_as="encoder"):
         The budgets are about how many ramps, and at most how many levels' flags.
         """
         sample = np.sort(cells[thin(len(cells), ROWS_FOR_A_TAIL)].T, axis=1)
-        present = [values[~np.isnan(values)] for values in sample]
-        self._fit_gaps(cells, present)
-        self._fit_numbers(present[: len(self._cycles)])
-        self._fit_ramps(present, len(cells), ramp_budget)
+        self._fit_gaps(cells, sample)
+        self._fit_numbers(sample[: len(self._cycles)])
+        self._fit_ramps(sample, len(cells), ramp_budget)
         self._fit_flags(cells, flag_budget)
 
     @property
@@ -103,8 +102,8 @@ class TableEncoder(Saved, saved_as="encoder"):
     def ranges(self, cells: np.ndarray) -> np.ndarray:
         """Return the means of each number's few lowest and few highest values."""
         ends = np.repeat([[-np.inf], [np.inf]], cells.shape[1], axis=1)
-        for position, values in enumerate(np.sort(cells.T[: len(self._cycles)])):
-            ends[:, position] = run_quantiles(values[~np.isnan(values)], [0, 1])
+        numbers = slice(len(self._cycles))
+        ends[:, numbers] = run_quantiles(np.sort(cells.T[numbers]), [0, 1]).T
         return ends
 
     def apart_from_coded(self, inputs: np.ndarray) -> np.ndarray:
@@ -140,30 +139,25 @@ class TableEncoder(Saved, saved_as="encoder"):
             np.concatenate(parts, axis=1, out=filled_in, casting="same_kind")
         return inputs
 
-    def _fit_gaps(self, cells: np.ndarray, present: list[np.ndarray]) -> None:
+    def _fit_gaps(self, cells: np.ndarray, sample: np.ndarray) -> None:
         self._had_gaps = np.isnan(cells).any(axis=0)
         shares = (np.arange(_N_STAND_INS) + 0.5) / _N_STAND_INS
-        n_numbers = len(self._cycles)  # A mean of levels' codes would be no level.
-        quantiles = np.transpose(
-            [run_quantiles(values, shares) for values in present[:n_numbers]]
-            + [run_quantiles(codes, shares, 1) for codes in present[n_numbers:]]
-        )
+        # A mean of levels' codes would be no level.
+        sizes = np.where(np.arange(len(sample)) < len(self._cycles), SEVERAL, 1)
+        quantiles = run_quantiles(sample, shares, sizes[:, None]).T
         self._medians = quantiles[_N_STAND_INS // 2].copy()
         self._stand_ins = np.random.default_rng(0).permuted(quantiles, axis=0)
 
-    def _fit_numbers(self, present: list[np.ndarray]) -> None:
-        varies = [len(values) and values[0] < values[-1] for values in present]
-        self._numbers = np.flatnonzero(varies)
-        self._knee, self._mean, self._scale = np.zeros((3, len(self._numbers)))
-        for place, position in enumerate(self._numbers):
-            values = present[position] - self._medians[position]
-            low, high = values[[len(values) // 10, -1 - len(values) // 10]]
-            bulk = high - low or values.std()
-            # Far outliers would squeeze the other rows into a point, so bend them in.
-            if max(-values[0], values[-1]) > FAR_OUTLIER * bulk:
-                self._knee[place] = bulk
-                values = np.arcsinh(values / bulk)
-            self._mean[place], self._scale[place] = values.mean(), values.std()
+    def _fit_numbers(self, sample: np.ndarray) -> None:
+        self._numbers = np.flatnonzero(sample[:, 0] < np.fmax.reduce(sample, axis=1))
+        values = sample[self._numbers] - self._medians[self._numbers, None]
+        low, high = run_quantiles(values, [0.1, 0.9]).T
+        bulk = np.where(high > low, high - low, np.nanstd(values, axis=1))
+        # Far outliers would squeeze the other rows into a point, so bend them in.
+        is_bent = np.nanmax(np.abs(values), axis=1) > FAR_OUTLIER * bulk
+        values[is_bent] = np.arcsinh(values[is_bent] / bulk[is_bent, None])
+        self._knee = np.where(is_bent, bulk, 0)
+        self._mean, self._scale = np.nanmean(values, 1), np.nanstd(values, 1)
 
     def _standardise(self, filled: np.ndarray) -> np.ndarray:
         values = filled[:, self._numbers] - self._medians[self._numbers]
@@ -171,7 +165,7 @@ class TableEncoder(Saved, saved_as="encoder"):
             values[:, bent] = np.arcsinh(values[:, bent] / self._knee[bent])
         return np.clip((values - self._mean) / self._scale, -1e6, 1e6)
 
-    def _fit_ramps(self, present: list[np.ndarray], n_rows: int, budget: int) -> None:
+    def _fit_ramps(self, sample: np.ndarray, n_rows: int, budget: int) -> None:
         n_numbers = max(1, len(self._numbers))
         n_bins = min(
             np.clip(budget // n_numbers, *_RAMPS_PER_NUMBER),
@@ -180,9 +174,9 @@ class TableEncoder(Saved, saved_as="encoder"):
         )
         # Beside a table, extra numbers get none: theirs would only fit its noise again.
         ramps, width = [], len(self.schema.names)
+        quantiles = run_quantiles(sample, np.linspace(0, 1, n_bins + 1))
         for position in self._numbers if budget and n_bins >= 3 else []:
-            values = present[position]
-            edges = np.unique(run_quantiles(values, np.linspace(0, 1, n_bins + 1)))
+            edges = np.unique(quantiles[position])
             if len(edges) > 2 and (not width or self._sources[position] < width):
                 ramps += [(position, *ends) for ends in pairwise(edges)]
         source, self._ramp_start, stop = np.reshape(ramps, (-1, 3)).T

@@ -24,6 +24,7 @@ from .importance import column_shares
 KNEE = 10
 
 _CHANCE_SHARE = 0.015
+_ROWS_FOR_SHARES = 1000
 _COVER_COLUMNS = 8
 _LEAST_SPACING = 0.4
 
@@ -98,32 +99,36 @@ class Distance(Saved, saved_as="distance"):
     spacing: float
 
     @classmethod
-    def fit(cls, rows: KnownRows) -> Self:
+    def fit(cls, rows: KnownRows) -> tuple[Self, np.ndarray]:
+        """Also return the rows with predictions as numbers."""
         centred, is_category = rows.centred, rows.schema.is_category
         known = rows.cells[: len(centred)]
-        inputs = np.arcsinh(np.nan_to_num(rows.extent.standardise(known)))
+        some = known[:_ROWS_FOR_SHARES]
+        inputs = np.arcsinh(np.nan_to_num(rows.extent.standardise(some)))
         effects = {}
         for column in np.flatnonzero(is_category):
             slots = slots_of(known[:, column])
-            effects[column], inputs[:, column] = _level_effects(slots, centred)
-        shares = column_shares(inputs, centred, rows.seed)
+            effects[column], crossed = _level_effects(slots, centred)
+            inputs[:, column] = crossed[: len(some)]
+        shares = column_shares(inputs, centred[: len(some)], rows.seed)
         shares *= np.ptp(inputs, axis=0) > 0
         chance = _CHANCE_SHARE * shares.max() / np.maximum(shares, 1e-30)
         knees = KNEE / (1 + chance**3)
         columns = np.flatnonzero(knees > KNEE / 100)
         shares, extent = shares[columns], rows.extent[columns]
         own = {place: effects[c] for place, c in enumerate(columns) if c in effects}
-        points = _as_points(rows.cells[:ROWS_FOR_A_MODEL, columns], extent, own)
+        cells = rows.cells[:ROWS_FOR_A_MODEL, columns]
+        points = _as_points(cells, extent.standardise(cells), own)
         cover = Cover.fit(points, shares)
         spacing = max(cover.radius, _LEAST_SPACING)
-        return cls(columns, shares, knees[columns], extent, own, cover, spacing)
-
-    def points(self, cells: np.ndarray) -> np.ndarray:
-        return _as_points(cells[:, self.columns], self.extent, self.effects)
+        distance = cls(columns, shares, knees[columns], extent, own, cover, spacing)
+        return distance, points[: len(known)]
 
     def measure(self, cells: np.ndarray) -> Measured:
-        depths = self.extent.depths(self.extent.standardise(cells[:, self.columns]))
-        rows, points = np.flatnonzero(depths.any(axis=1)), self.points(cells)
+        values = self.extent.standardise(cells := cells[:, self.columns])
+        depths = self.extent.depths(values)
+        points = _as_points(cells, values, self.effects)
+        rows = np.flatnonzero(depths.any(axis=1))
         bent = self.knees * np.arcsinh(depths[rows] / self.knees)
         beyond = np.bincount(rows, bent**2 @ self.shares, len(cells))
         return Measured(beyond, self.cover.depths(points) ** 2, points)
@@ -148,9 +153,8 @@ def _level_effects(
 
 
 def _as_points(
-    cells: np.ndarray, extent: Extent, effects: dict[int, np.ndarray]
+    cells: np.ndarray, values: np.ndarray, effects: dict[int, np.ndarray]
 ) -> np.ndarray:
-    values = extent.standardise(cells)
     points = np.where(np.isnan(values), 0, values)
     for place, effect in effects.items():
         points[:, place] = effect.take(slots_of(cells[:, place]), mode="clip")

@@ -17,15 +17,13 @@ _CONSTANT_SCALE = 1e-3  # Of its value. A smaller change to a constant is roundi
 _COMMON_NOVELTY = 0.02
 _FARTHEST = 1e12
 
-Described = tuple[float, float, np.ndarray]
-
 
 @dataclass(frozen=True)
 class Extent(Saved, saved_as="extent"):
     """Each column's centre and scale, and the stretches in which it had no value.
 
-    ``stretches`` holds standardised starts and stops, sorted by their ``owners``. A
-    category has one, below its first code, where new levels lie.
+    ``stretches`` holds standardised starts and stops, each in the column of one of
+    the ``owners``.
     """
 
     centre: np.ndarray
@@ -36,15 +34,22 @@ class Extent(Saved, saved_as="extent"):
 
     @classmethod
     def fit(cls, cells: np.ndarray, is_category: np.ndarray) -> Self:
-        described = [
-            (_of_levels if category else _of_numbers)(values[~np.isnan(values)])
-            for values, category in zip(np.sort(cells.T), is_category, strict=True)
+        ordered = np.sort(cells.T)
+        counts = np.sum(~np.isnan(ordered), axis=1)
+        centre, scale = _centres_and_scales(ordered, counts)
+        new_shares = np.sum(ordered < 0, axis=1) / np.maximum(counts, 1)
+        centre[is_category] = 0
+        scale[is_category] = 1 + new_shares[is_category] / _COMMON_NOVELTY
+        owners, stretches = _stretches(
+            (ordered - centre[:, None]) / scale[:, None], counts
+        )
+        # A category has only the stretch in which new levels lie.
+        is_kept, categories = ~is_category[owners], np.flatnonzero(is_category)
+        owners = np.r_[owners[is_kept], categories]
+        stretches = np.r_[
+            stretches[is_kept], np.tile([-np.inf, 0], (len(categories), 1))
         ]
-        centre, scale, stretches = zip(*described, strict=True)
-        owners = np.repeat(np.arange(len(scale)), [*map(len, stretches)])
-        is_complete = ~np.isnan(cells).any(axis=0)
-        centres, scales = np.array([centre, scale])
-        return cls(centres, scales, is_complete, owners, np.vstack(stretches))
+        return cls(centre, scale, counts == len(cells), owners, stretches)
 
     def __getitem__(self, columns: np.ndarray) -> Self:
         kept = np.isin(self.owners, columns)
@@ -68,26 +73,30 @@ class Extent(Saved, saved_as="extent"):
         return depths
 
 
-def _of_levels(codes: np.ndarray) -> Described:
-    new_share = np.sum(codes < 0) / max(len(codes), 1)
-    return 0.0, 1 + new_share / _COMMON_NOVELTY, np.array([[-np.inf, 0]])
+def _centres_and_scales(ordered: np.ndarray, counts: np.ndarray) -> list[np.ndarray]:
+    low, centre, high = run_quantiles(ordered, [0.1, 0.5, 0.9]).T
+    limit = np.where(high > low, FAR_OUTLIER * (high - low), np.inf)[:, None]
+    values = (ordered - centre[:, None]).clip(-limit, limit)
+    values[counts == 0] = 0
+    scale = np.nanstd(values, axis=1)
+    least = _CONSTANT_SCALE * np.where(centre, np.abs(centre), 1)
+    return [centre, np.where(scale, scale, least)]
 
 
-def _of_numbers(ordered: np.ndarray) -> Described:
-    if not (n := len(ordered)):
-        return 0.0, 1.0, np.empty((0, 2))
-    low, centre, high = run_quantiles(ordered, [0.1, 0.5, 0.9])
-    values, limit = ordered - centre, FAR_OUTLIER * (high - low) or np.inf
-    scale = values.clip(-limit, limit).std() or _CONSTANT_SCALE * (abs(centre) or 1)
-    edges = np.concatenate([[-np.inf], values / scale, [np.inf]])
-    widths = edges[1:] - edges[:-1]
-    places = np.flatnonzero(widths > _LEAST_GAP)
+def _stretches(
+    ordered: np.ndarray, counts: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the column and the ends of each stretch without standardised values."""
+    edges = np.pad(ordered, [(0, 0), (1, 1)], constant_values=(-np.inf, np.nan))
+    edges[np.flatnonzero(counts), counts[counts > 0] + 1] = np.inf
+    widths, n = np.diff(edges), counts[:, None]
     # In an exponential tail, the spacing at rank k from the end falls as 1 / k.
-    ranks = np.arange(1, min(SEVERAL + 1, n))
-    tails = np.sort([widths[ranks] * ranks, widths[n - ranks] * ranks])
-    usual = tails[:, len(ranks) // 2, None] if n > 1 else 0
-    margins = _MARGIN * np.max(usual / np.maximum([places, n - places], 1), axis=0)
-    margins += np.isfinite(widths[places]) * _LEAST_GAP / 2
-    ends = np.array([edges[places], edges[places + 1]])
-    stretches = (ends + [[1], [-1]] * margins).T
-    return centre, scale, stretches[stretches[:, 0] < stretches[:, 1]]
+    ranks = np.arange(1, SEVERAL + 1).clip(0, (n - 1).clip(0))
+    tails = [np.take_along_axis(widths, own, 1) for own in (ranks, n - ranks)]
+    usual = np.median(np.where(ranks > 0, tails, 0) * ranks, axis=2)
+    owners, places = np.nonzero(widths > _LEAST_GAP)
+    from_ends = np.maximum([places, counts[owners] - places], 1)
+    margins = _MARGIN * np.max(usual[:, owners] / from_ends, axis=0)
+    margins += np.isfinite(widths[owners, places]) * _LEAST_GAP / 2
+    starts, stops = edges[owners, places] + margins, edges[owners, places + 1] - margins
+    return owners[starts < stops], np.c_[starts, stops][starts < stops]

@@ -26,7 +26,7 @@ class FarDoubt(Saved, saved_as="far doubt"):
 
     @classmethod
     def fit_all(cls, rows: KnownRows, targets: np.ndarray) -> list[Self]:
-        return [cls(Distance.fit(rows))]
+        return [cls(Distance.fit(rows)[0])]
 
     def predict(self, cells: np.ndarray, mean: np.ndarray) -> np.ndarray:
         beyond, holes, _ = self.distance.measure(cells)
@@ -59,10 +59,10 @@ class FarVariance(Saved, saved_as="far variance"):
 
     @classmethod
     def _fit(cls, rows: KnownRows, noise: float) -> Self:
-        distance, centred = Distance.fit(rows), rows.centred[:, 0]
+        (distance, points), centred = Distance.fit(rows), rows.centred[:, 0]
         first = np.argsort(-distance.shares)[:COLUMNS_FOR_A_MODEL]
         # One sentinel among the rows would flatten its column's slope.
-        inputs = distance.points(rows.cells[: len(centred)])[:, first].clip(-KNEE, KNEE)
+        inputs = points[:, first].clip(-KNEE, KNEE)
         inputs -= (middle := inputs.mean(axis=0))
         gram = inputs.T @ inputs + 1e-4 * np.eye(len(first))
         slopes = np.linalg.solve(gram, centred @ inputs)

@@ -8,7 +8,6 @@ from skunc._maths.sampling import likeliest
 from skunc._models.trees.forest import MOST_LEAVES
 
 _N_TREES = 8
-_MOST_ROWS = 1000
 _CLEAR_SPLIT = 16  # A squared t statistic that chance seldom reaches.
 # What the trees leave unexplained goes to all columns alike, but only if it is most.
 _DIFFUSE_POWER = 8
@@ -19,7 +18,6 @@ def column_shares(inputs: np.ndarray, predictions: np.ndarray, seed: int) -> np.
 
     Splits that chance could give count for nothing, so an idle column gets about zero.
     """
-    inputs, predictions = inputs[:_MOST_ROWS], predictions[:_MOST_ROWS]
     predictions = predictions / (predictions.std() or 1)
     gains = np.zeros(inputs.shape[1])
     columns = likeliest(inputs, predictions)

@@ -9,7 +9,7 @@ import numpy as np
 from skunc._calibration.evidence import Evidence
 from skunc._data.tables.batch import Batch
 from skunc._data.tables.view import View
-from skunc._maths.sampling import ROWS_FOR_A_MEAN, ROWS_FOR_A_TAIL
+from skunc._maths.sampling import ROWS_FOR_A_MEAN, ROWS_FOR_A_MODEL, ROWS_FOR_A_TAIL
 from skunc._saved.parts import Saved
 from skunc._types import Estimator
 
@@ -68,7 +68,8 @@ class Reference(Saved, saved_as="reference"):
         for column in np.flatnonzero(schema.is_category):
             cells[_is_lone_level(cells[:, column], units), column] = -1
 
-        known = np.nan_to_num(pooled[order[: max(1, np.sum(~is_unknown))]])
+        n_known = np.clip(np.sum(~is_unknown), 1, ROWS_FOR_A_MODEL)
+        known = np.nan_to_num(pooled[order[:n_known]])
         extent = Extent.fit(cells, schema.is_category)
         known_rows = KnownRows(cells, schema, extent, known, evidence.seed)
         parts = far.fit_all(known_rows, data.targets[rows[: len(known)]])

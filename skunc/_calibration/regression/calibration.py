@@ -79,21 +79,21 @@ class RegressionCalibration(Saved, saved_as="regression calibration"):
             evidence = replace(evidence, spread_cap=min(1, evidence.spread_cap))
             rows = np.arange(len(evidence.pool.counts))
         evidence = evidence.select(rows[thin(len(rows), ROWS_FOR_A_TAIL)])
-        errors, moments, scores = ErrorModel.fit(evidence, support)
-        rows = thin(len(scores), ROWS_FOR_A_MEAN)
+        errors, moments, held_out = ErrorModel.fit(evidence, support)
+        rows = thin(len(moments.mean), ROWS_FOR_A_MEAN)
         batch = evidence.data.batch[evidence.pool.rows[rows]]
         sample = errors.forecast(batch, Moments(*(part[rows] for part in moments)), 0.0)
-        residuals = evidence.targets - moments.mean
-        held_out = HeldOut(residuals, moments.std, evidence.weights, evidence.groups)
-        check = RankCheck.fit(held_out, scores, support, is_exact=False)
+        check = RankCheck.fit(held_out, support, is_exact=False)
         fitted = cls(errors, support, 0.0, evidence.seed, np.zeros(0), check)
         return fitted._with_bias(held_out, sample)
 
     def conformalized(self, y: np.ndarray, forecast: Forecast) -> Self:
         support, maps = self.support.including(y), self.errors.maps(forecast)
         scores = raw_scores(y, forecast.centre, forecast.std, maps, support, self.seed)
-        held_out = HeldOut(y - forecast.centre, forecast.std, np.ones(len(y)), None)
-        check = RankCheck.fit(held_out, scores, support, is_exact=True)
+        held_out = HeldOut(
+            y - forecast.centre, forecast.std, scores, np.ones(len(y)), None
+        )
+        check = RankCheck.fit(held_out, support, is_exact=True)
         rows = thin(len(y), ROWS_FOR_A_MEAN)
         sample = Forecast._make(None if p is None else p[rows] for p in forecast)
         return replace(self, check=check)._with_bias(held_out, sample)

@@ -26,10 +26,14 @@ _CONSTANTS = (1e-12, 0.001, 0.01, 0.03, 0.1, 0.3, 1)  # In mean variances.
 
 
 class HeldOut(NamedTuple):
-    """``(row, target)`` errors, and the standard deviations that were expected."""
+    """``(row, target)`` errors, the standard deviations to expect, and raw scores.
+
+    The scores come from the very formula that new rows get, or they prove nothing.
+    """
 
     errors: np.ndarray
     std: np.ndarray
+    scores: np.ndarray
     weights: np.ndarray
     groups: np.ndarray | None
 
@@ -50,10 +54,10 @@ class RankCheck(Saved, saved_as="rank check"):
     scores: np.ndarray | None = None
 
     @classmethod
-    def fit(
-        cls, rows: HeldOut, raw: np.ndarray, support: Support, is_exact: bool
-    ) -> Self:
-        scores = [sorted_scores(column, rows.weights, rows.groups) for column in raw.T]
+    def fit(cls, rows: HeldOut, support: Support, is_exact: bool) -> Self:
+        scores = [
+            sorted_scores(column, rows.weights, rows.groups) for column in rows.scores.T
+        ]
         totals = []
         for errors, std in zip(rows.errors.T, rows.std.T, strict=True):
             size = effective_size(np.abs(errors), rows.weights, rows.groups)

@@ -15,7 +15,7 @@ from skunc._maths.polyline import Polyline
 from skunc._maths.support import Support
 from skunc._saved.parts import Saved
 
-from .check import raw_scores
+from .check import HeldOut, raw_scores
 from .shape import Shape
 from .shape_model import ShapeModel
 from .shift import fit_shift
@@ -41,15 +41,13 @@ class ErrorModel(Saved, saved_as="error model"):
     shift: SideModel | None = None
 
     @classmethod
-    def fit(
-        cls, evidence: Evidence, support: Support
-    ) -> tuple[Self, Moments, np.ndarray]:
-        """Also return the pooled rows' moments and raw scores, cross-fitted."""
+    def fit(cls, evidence: Evidence, support: Support) -> tuple[Self, Moments, HeldOut]:
+        """Also return what it says of the pooled rows, cross-fitted."""
         shift = None
         if evidence.mends_bias and can_learn_from(evidence):
             shift, shifts = fit_shift(evidence)
             evidence = replace(evidence, values=[v + shifts for v in evidence.values])
-        variance, tails, moments = VarianceModel.fit(evidence)
+        variance, tails, moments, extra = VarianceModel.fit(evidence)
         lines, shapes, scores = [tail.polyline() for tail in tails], {}, []
         for n, (y, tail) in enumerate(zip(evidence.targets.T, lines, strict=True)):
             own = moments.of_target(n)
@@ -62,7 +60,11 @@ class ErrorModel(Saved, saved_as="error model"):
                     to_score = partial(model.shape.scores, outputs, own)
             raw = raw_scores(y, own.mean, own.std, to_score, support[n], evidence.seed)
             scores.append(raw)
-        return cls(variance, lines, shapes, shift), moments, np.transpose(scores)
+        errors, std = evidence.targets - moments.mean, np.sqrt(moments.std**2 + extra)
+        rows = HeldOut(
+            errors, std, np.transpose(scores), evidence.weights, evidence.groups
+        )
+        return cls(variance, lines, shapes, shift), moments, rows
 
     def moments(self, batch: Batch, outputs: Outputs) -> Moments:
         """They lie around the members' mean plus any shift."""

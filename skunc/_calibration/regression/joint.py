@@ -55,7 +55,7 @@ def fit_bias(
     Quantiles can be right while the mean is not, and a sum adds that up. The last two
     arguments are for some of the rows.
     """
-    errors, std, weights, groups = rows
+    errors, std, _, weights, groups = rows
     unit = weights @ std / weights.sum()
     bias = weights @ errors / weights.sum() / unit
     sizes = [effective_size(column, weights, groups) for column in errors.T]

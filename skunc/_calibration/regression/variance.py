@@ -68,8 +68,8 @@ class VarianceModel(Saved, saved_as="variance model"):
         return cls(dict.fromkeys(("stated noise", "spread"), np.ones(n_targets)))
 
     @classmethod
-    def fit(cls, evidence: Evidence) -> tuple[Self, list[Tail], Moments]:
-        """Also return each target's tail, and the pooled rows' moments."""
+    def fit(cls, evidence: Evidence) -> tuple[Self, list[Tail], Moments, np.ndarray]:
+        """Also return the tails, the pooled rows' moments, and their extra noise."""
         usual = evidence.usual_variances
         mean, terms = _terms(evidence.pool, evidence.values, evidence.variances, usual)
         rarity, terms["rare levels"] = Rarity.fit(evidence, evidence.targets)
@@ -94,8 +94,7 @@ class VarianceModel(Saved, saved_as="variance model"):
             tails.append(tail)
         named = dict(zip(_TERMS, np.transpose(coefficients), strict=True))
         model = cls(named, usual, rarity, noise_model)
-        moments = model._add_up(mean, terms)
-        return model, tails, moments._replace(epistemic=moments.epistemic + extra)
+        return model, tails, model._add_up(mean, terms), extra
 
     def predict(self, batch: Batch, outputs: Outputs) -> Moments:
         mean, terms = _terms(FullPool(), *outputs, self.usual_variances)

@@ -73,4 +73,6 @@ class _CommonRows(NamedTuple):
         even = np.zeros(len(self.outputs))
         if len(even) == 1 or len(self.targets) < 2:
             return softmax(even)
-        return softmax(minimize(loss, even, bounds=[(-15, 15)] * len(even)).x)
+        # A smaller step would be lost in the rounding of a target with a large mean.
+        search = {"bounds": [(-15, 15)] * len(even), "options": {"eps": 1e-3}}
+        return softmax(minimize(loss, even, **search).x)
