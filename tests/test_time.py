@@ -200,16 +200,17 @@ def test_update_tracks_a_classifiers_sets(level, random):
     assert_allclose(model.predict_proba(X), before)
 
 
-def test_update_advances_the_clock_so_that_drift_does_not_eat_the_noise(random):
+def test_outcomes_fade_the_drift(random):
     X = make_series(random, 3000)
     y = X["x"] + random.normal(size=3000)
     frozen = FrozenEstimator(on_x(Ridge()).fit(X[:300], y[:300]))
     model = EnsembleRegressor(frozen, random_state=0).fit(X[300:600], y[300:600])
     before = model.predict_uncertainty(X[-50:])
-    for start in range(600, 2950, 50):
-        model.update(X[start : start + 50], y[start : start + 50])
-    _, aleatoric, epistemic = model.predict_uncertainty(X[-50:])
-    assert aleatoric.mean() == pytest.approx(1, abs=0.25)
-    assert epistemic.mean() < 0.25 < 5 < before.epistemic.mean()
+    for rows in np.arange(600, 3000).reshape(-1, 50):
+        model.update(X.iloc[rows], y[rows])
+    after = model.predict_uncertainty(X[-50:])
+    assert after.aleatoric.mean() > 0.4  # Of 1. With the whole drift, it is 0.16.
+    assert after.total.mean() == pytest.approx(1, abs=0.25)
+    assert after.epistemic.mean() < 0.1 * before.epistemic.mean()
     model.conformalize(X[:300], y[:300])
     assert model.predict_uncertainty(X[-50:]).epistemic.mean() > 5

@@ -12,7 +12,9 @@ from skunc._maths.distribution import Distribution
 from skunc._maths.polyline import Polyline
 from skunc._saved.parts import Saved
 
-from .tracker import PRIOR_ROWS, Tracker
+from .tracker import Tracker
+
+_WORTH_OF_DRIFT = 256  # In outcomes.
 
 
 @dataclass(frozen=True)
@@ -36,26 +38,24 @@ class Drift(Saved, saved_as="drift"):
 
 @dataclass(frozen=True)
 class Clock(Saved, saved_as="clock"):
-    """Outcomes are known up to ``now``, and a tracker for each target follows them.
+    """Later rows get a drift, until outcomes take its place. Trackers follow those.
 
-    A later row gets ``head_start`` spans of drift at once, since one period is only one
-    draw, and more with its time from now, as in a random walk. Outcomes take the head
-    start's place.
+    ``trust`` is the share of the drift that is left.
     """
 
     drift: Drift | None = None
-    now: float = -np.inf
-    head_start: float = 1.0
+    trust: float = 1.0
     trackers: Sequence[Tracker] = ()
 
     def lateness(self, batch: Batch) -> np.ndarray:
-        """Return each row's drift, as ``(row, size)``."""
+        """Return each row's drift, as ``(row, size)``.
+
+        It grows as a random walk does, and errs high: one period is one draw.
+        """
         if (drift := self.drift) is None:
             return np.zeros((len(batch), 1))
-        times = drift.times(batch)[:, None]
-        ahead = (times - max(self.now, drift.last)).clip(0)
-        spans = self.head_start + ahead / drift.span
-        return np.where(times > drift.last, spans, 0) * drift.sizes
+        ahead = drift.times(batch)[:, None] - drift.last
+        return np.where(ahead > 0, 1 + ahead / drift.span, 0) * drift.sizes * self.trust
 
     def in_order(self, batch: Batch) -> np.ndarray:
         if self.drift is None:
@@ -66,12 +66,8 @@ class Clock(Saved, saved_as="clock"):
         """Move on to the outcomes of these rows."""
         if self.drift is None:
             return self
-        times = self.drift.times(batch)
-        if not len(later := times[times > self.drift.last]):
-            return self
-        head_start = 1 / (1 / self.head_start + len(later) / PRIOR_ROWS)
-        now = max(self.now, float(np.median(later)))  # No stray date can move it far.
-        return replace(self, now=now, head_start=head_start)
+        n_later = np.sum(self.drift.times(batch) > self.drift.last)
+        return replace(self, trust=1 / (1 / self.trust + n_later / _WORTH_OF_DRIFT))
 
     def tracking(
         self,

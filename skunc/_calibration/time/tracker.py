@@ -10,8 +10,7 @@ from skunc._maths.polyline import Polyline
 from skunc._maths.robust import winsorise
 from skunc._saved.parts import Saved
 
-PRIOR_ROWS = 4  # So many rows that went as expected come before the first outcome.
-
+_PRIOR_ROWS = 4  # So many rows that went as expected come before the first outcome.
 _WINDOWS = 2 ** np.arange(1, 12)  # In rows. No older error is kept.
 _LEAST_MEMORY = 100
 _SLACK = 0.1  # Of the mean size, for rows that are sure to be on a bound.
@@ -49,8 +48,8 @@ class Tracker(Saved, saved_as="tracker"):
         lag = max(1, min(n_new // 2, len(errors) // 10))
         slack = _SLACK * sizes.mean() + 1e-50
         expected = sizes + slack
-        padded = np.append(np.full(PRIOR_ROWS, np.median(expected)) ** 2, abs(errors))
-        capped = np.sign(errors) * winsorise(padded)[PRIOR_ROWS:]
+        padded = np.append(np.full(_PRIOR_ROWS, np.median(expected)) ** 2, abs(errors))
+        capped = np.sign(errors) * winsorise(padded)[_PRIOR_ROWS:]
         weights = 1 / (1 + (expected / np.median(expected)) ** 4)
         shift, past_shifts = _follow(capped, weights, 0, lag, _WINDOWS)
         ratios = (np.sqrt(np.abs(capped - past_shifts)) + slack) / expected
@@ -84,10 +83,10 @@ def _follow(
     Return the latest average, and the one by which each row was predicted.
     """
     n = len(values)
-    padded = np.append(np.full(PRIOR_ROWS, weights.mean()), weights)
-    changes = padded * np.append(np.zeros(PRIOR_ROWS), values - prior)
+    padded = np.append(np.full(_PRIOR_ROWS, weights.mean()), weights)
+    changes = padded * np.append(np.zeros(_PRIOR_ROWS), values - prior)
     sums, totals = (np.append(0, np.cumsum(part)) for part in (changes, padded))
-    stops = PRIOR_ROWS + np.append(np.arange(1, n + 1) - lag, n).clip(0)
+    stops = _PRIOR_ROWS + np.append(np.arange(1, n + 1) - lag, n).clip(0)
     starts = (stops - windows[:, None]).clip(0)
     window_weights = (totals[stops] - totals[starts]).clip(1e-300)
     means = prior + (sums[stops] - sums[starts]) / window_weights

@@ -240,7 +240,7 @@ def _clock(reference: Record | None, trackers: Sequence[Record]) -> Record:
     if reference is not None and drift is not None:
         drift["view"] = reference["view"]
     followed = [*map(_tracker, trackers)]
-    return _part("clock", drift=drift, now=-np.inf, head_start=1.0, trackers=followed)
+    return _part("clock", drift=drift, trust=1.0, trackers=followed)
 
 
 @step(
