@@ -16,8 +16,8 @@ class Evidence:
 
     The properties follow ``pool.rows``, and ``data`` holds all training rows.
     ``spread_cap`` turns the members' variance into the sampling variance of a fit.
-    For ``usual_variances``, see ``VarianceModel``. Calibration ``mends_bias`` where the
-    model cannot be refitted, since its user then cannot.
+    For ``usual_variances``, see ``VarianceModel``. If the model ``is_frozen``, no
+    member has seen any of the rows, and its user cannot mend its bias.
     """
 
     pool: Pool
@@ -29,7 +29,7 @@ class Evidence:
     has_probabilities: bool
     spread_cap: float = 1.0
     usual_variances: np.ndarray | None = None
-    mends_bias: bool = False
+    is_frozen: bool = False
 
     @property
     def targets(self) -> np.ndarray:

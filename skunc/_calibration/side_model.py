@@ -40,7 +40,7 @@ class Effort(NamedTuple):
     most_rows: int
 
 
-_SIZE_EFFORT = Effort(n_steps=200, lasso=11, most_rows=ROWS_FOR_A_TAIL)
+_SIZE_EFFORT = Effort(n_steps=300, lasso=11, most_rows=ROWS_FOR_A_TAIL)
 
 
 class SideObjective(NamedTuple):
@@ -67,13 +67,17 @@ class SideInputs(Saved, saved_as="side inputs"):
 
     @classmethod
     def fit(
-        cls, batch: Batch, summary: np.ndarray, ramp_budget: int, is_steady: bool = True
+        cls,
+        batch: Batch,
+        summary: np.ndarray,
+        ramp_budget: int,
+        reads_summary: bool = True,
     ) -> Self:
-        """A summary that is not steady is read only where there are no columns."""
+        """Where there are no columns, the summary is always read."""
         view = View.find(batch, most_sparse=COLUMNS_FOR_A_MODEL)
         if view is not None and len(view.names) > MOST_INPUTS:
             view = None
-        n_extra = summary.shape[1] if is_steady or view is None else 0
+        n_extra = summary.shape[1] if reads_summary or view is None else 0
         encoder = TableEncoder(view.schema if view else Schema([], []), n_extra)
         cells = encoder.arrange(_joined(view, batch, summary))
         encoder.fit(cells, ramp_budget, COLUMNS_FOR_A_MODEL)
@@ -122,12 +126,12 @@ def fit_side_model(
     targets: np.ndarray,
     objective: SideObjective,
     effort: Effort,
-    is_steady: bool = True,
+    reads_summary: bool = True,
 ) -> tuple[SideModel, np.ndarray]:
     """Learn the pooled rows' targets. Also return their outputs, cross-fitted."""
     batch, groups = evidence.data.batch[evidence.pool.rows], evidence.groups
     sample = thin(len(batch), effort.most_rows)
-    inputs = SideInputs.fit(table := batch[sample], summary[sample], 1, is_steady)
+    inputs = SideInputs.fit(table := batch[sample], summary[sample], 1, reads_summary)
     task = NetworkTask(
         inputs=inputs.encode(table, summary[sample], np.float32),
         n_plain=inputs.encoder.n_plain,
@@ -161,10 +165,12 @@ def fit_side_model(
 
 
 def fit_sizes(
-    evidence: Evidence, summary: np.ndarray, sizes: np.ndarray, is_steady: bool
+    evidence: Evidence, summary: np.ndarray, sizes: np.ndarray, reads_summary: bool
 ) -> tuple[SideModel, np.ndarray]:
     """Learn the logarithm of ``(row, target)`` sizes of errors over their mean."""
     sizes = winsorise(sizes)
     sizes /= np.where(mean := sizes.mean(axis=0), mean, 1)
     objective = SideObjective(sizes.shape[1], size_loss)
-    return fit_side_model(evidence, summary, sizes, objective, _SIZE_EFFORT, is_steady)
+    return fit_side_model(
+        evidence, summary, sizes, objective, _SIZE_EFFORT, reads_summary
+    )

@@ -52,7 +52,7 @@ class ProbabilityCalibration(Saved, saved_as="probability calibration"):
         """Return the calibration, and what it makes of the pooled probabilities."""
         data, labels, n_classes = evidence.data, evidence.targets, raw.shape[1]
         log_power, tilt, class_weights = 0.0, np.ones(n_classes), np.ones(n_classes)
-        if evidence.mends_bias:
+        if evidence.is_frozen:
             log_power, tilt = measure_tilt(evidence, raw)
         else:
             class_weights = measure_class_weights(evidence, raw)

@@ -44,7 +44,7 @@ class ErrorModel(Saved, saved_as="error model"):
     def fit(cls, evidence: Evidence, support: Support) -> tuple[Self, Moments, HeldOut]:
         """Also return what it says of the pooled rows, cross-fitted."""
         shift = None
-        if evidence.mends_bias and can_learn_from(evidence):
+        if evidence.is_frozen and can_learn_from(evidence):
             shift, shifts = fit_shift(evidence)
             evidence = replace(evidence, values=[v + shifts for v in evidence.values])
         variance, tails, moments, extra = VarianceModel.fit(evidence)

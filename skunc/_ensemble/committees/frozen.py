@@ -54,7 +54,7 @@ class FrozenCommittee(Committee, saved_as="frozen committee"):
             usual = np.median(np.asarray(evidence.variances), axis=1)
             evidence = replace(evidence, usual_variances=usual)
         cap = _SAMPLING_SHARE * shares.shape[1] / n_members
-        return frozen, replace(evidence, spread_cap=cap, mends_bias=True)
+        return frozen, replace(evidence, spread_cap=cap, is_frozen=True)
 
     @property
     def estimators(self) -> list[Estimator]:
