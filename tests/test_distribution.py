@@ -14,6 +14,7 @@ from sklearn.compose import TransformedTargetRegressor
 from sklearn.linear_model import Ridge
 from sklearn.tree import DecisionTreeRegressor
 
+import skunc
 from skunc import Distribution, EnsembleRegressor, MCDropoutRegressor, NeuralRegressor
 from skunc._calibration.regression.shape import Shape
 from skunc._calibration.regression.shape_model import _loss
@@ -252,3 +253,17 @@ def test_each_target_has_its_own_support_and_shape(random):
     assert dist.ppf(LEVELS[..., None]).shape == (6, 7, 2)
     assert_array_equal(dist.interval(0.8), model.predict_interval(X[:7], 0.8))
     assert_allclose(dist.mean()[:, 0], model.predict(X[:7])[:, 0], atol=0.2)
+
+
+def test_no_gate_flips_with_the_seed(random):
+    """On few rows, a shape that is either kept or dropped makes the score jump."""
+    X = random.lognormal(0, 0.8, (3380, 4))
+    y = X.sum(axis=1) + X[:, 0] * random.choice([0, 0, 0, 1], 3380) * random.lognormal(
+        size=3380
+    )
+    models = [
+        EnsembleRegressor(Ridge(), random_state=s).fit(X[:380], y[:380])
+        for s in range(8)
+    ]
+    scores = [skunc.metrics.crps(y[380:], m.predict_dist(X[380:])) for m in models]
+    assert max(scores) < 1.06 * min(scores)
