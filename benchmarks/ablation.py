@@ -62,7 +62,7 @@ SUITES = {
     "later": later(""),
     "updated": later("updated "),
     "classes": ("classification", lambda p: (wild.log_loss(pd.read_csv(p), 0), np.nan)),
-    "tree classes": (
+    "forest": (
         "classification",
         lambda path: (unseen.odd(path, "forest")["ordinary log loss"], np.nan),
     ),
@@ -79,7 +79,7 @@ def recipes(network, **changes):
 
 
 def without_shift(evidence):
-    return None, 0.0
+    return None, np.zeros(evidence.targets.shape)
 
 
 def without_stretch(*arguments, validate=MeanAndVariance.validate):
@@ -119,22 +119,22 @@ MECHANISMS = {
     "rare levels": (BOTH, {"_calibration.rarity._COMMON_LEVEL": 0}),
     "frozen shift": (["frozen"], {f"{REGRESSION}.errors.fit_shift": without_shift}),
     "classes' noise model": (
-        ["tree classes"],
+        ["forest"],
         {f"{CLASSES}.can_learn_from": always(False)},
     ),
     "confusion": (
-        ["classes", "tree classes"],
+        ["classes", "forest"],
         {f"{CLASSES}._confusion": lambda _, prior, n: np.tile(prior, (len(prior), 1))},
     ),
     "distance": (["far"], {f"{DISTANCE}.far._MOST_ERROR": 0}),
     "cover": (["far"], {f"{DISTANCE}.distance.Cover.depths": always(0.0)}),
     "trend": (["far"], {f"{DISTANCE}.far._STEEPER": 0}),
     "bends": (["far"], {f"{DISTANCE}.far._BEND_ERROR": 0}),
-    "heavy tails' slack": (["far"], {f"{DISTANCE}.extent._TAIL_SLACK": 0}),
     "drift": (
         ["later"],
         {"_calibration.time.backtest._excess": lambda early, _: 0 * early[0]},
     ),
+    "fading drift": (["updated"], {"_calibration.time.clock._WORTH_OF_DRIFT": np.inf}),
     "feedback": (["updated"], {"_calibration.time.tracker._MOST_STEPS": 1e-9}),
     "trees": (BOTH, {"_ensemble.committees.weighing._GAINS": (np.inf, np.inf)}),
     "ramps": (
@@ -159,7 +159,6 @@ MECHANISMS = {
     "averaged checkpoints": (BOTH, {f"{NETWORKS}.training._AVERAGED": 1e-9}),
     "weight decay": (BOTH, {f"{NETWORKS}.training._WEIGHT_DECAY": 0}),
     "stopped trials": (BOTH, {f"{NETWORKS}.selection._LEAST_STEPS": np.inf}),
-    "overshoot": (BOTH, {"_models.trees.growing._OVERSHOOT": 1}),
 }
 
 
