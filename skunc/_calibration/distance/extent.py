@@ -65,11 +65,13 @@ class Extent(Saved, saved_as="extent"):
 
         A new level, or a gap where there were none, is worth one standard deviation.
         """
-        (starts, stops), own = self.stretches.T[..., None], values.T[self.owners]
-        inside = np.minimum(own - starts, stops - own)
         depths = np.where(np.isnan(values), self.is_complete, 0.0)
-        stretches, rows = np.nonzero(inside > 0)
-        depths[rows, self.owners[stretches]] = inside[stretches, rows]
+        (starts, stops), own = self.stretches.T, values.T.copy()[self.owners]
+        is_inside = (starts[:, None] < own) & (own < stops[:, None])
+        stretches, rows = np.divmod(np.flatnonzero(is_inside), len(values))
+        inside = own[stretches, rows]
+        nearer = np.minimum(inside - starts[stretches], stops[stretches] - inside)
+        depths[rows, self.owners[stretches]] = nearer
         return depths
 
 
