@@ -75,4 +75,5 @@ class _CommonRows(NamedTuple):
             return softmax(even)
         # A smaller step would be lost in the rounding of a target with a large mean.
         search = {"bounds": [(-15, 15)] * len(even), "options": {"eps": 1e-3}}
-        return softmax(minimize(loss, even, **search).x)
+        logits = minimize(loss, even, **search).x
+        return softmax(logits.round(2))  # Further digits change with the units of y.
