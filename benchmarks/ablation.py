@@ -129,7 +129,6 @@ MECHANISMS = {
     "distance": (["far"], {f"{DISTANCE}.far._MOST_ERROR": 0}),
     "cover": (["far"], {f"{DISTANCE}.distance.Cover.depths": always(0.0)}),
     "trend": (["far"], {f"{DISTANCE}.far._STEEPER": 0}),
-    "bends": (["far"], {f"{DISTANCE}.far._BEND_ERROR": 0}),
     "drift": (
         ["later"],
         {"_calibration.time.backtest._excess": lambda early, _: 0 * early[0]},
@@ -151,7 +150,6 @@ MECHANISMS = {
         ["classes"],
         {"NeuralClassifier._recipes": NeuralClassifier._recipes[:2]},
     ),
-    "smooth noise": (["default"], {f"{NETWORKS}.selection._FINE_RAMPS": np.inf}),
     "stretched means": (
         ["default"],
         {"_models.objectives.MeanAndVariance.validate": without_stretch},

@@ -11,11 +11,10 @@ from skunc._saved.parts import Saved
 
 from .distance import KNEE, Distance, KnownRows
 
-# Errors for each squared distance, in variances of the predictions.
-_MOST_ERROR = 1.2
-_LINE_ERROR = 0.25  # Of a straight line, but no more than the noise, which hides bends.
-_BEND_ERROR = 6  # Of what a line leaves of the predictions.
-_STEEPER = 2  # The trend may be steeper at the edge than it is on average.
+_MOST_ERROR = 2  # For each squared distance, in variances of the predictions.
+# A base that follows the trend keeps this share, or less if no noise could hide a bend.
+_LINE_SHARE = 0.25
+_STEEPER = 1.25  # The trend may be steeper at the edge than it is on average.
 
 
 @dataclass(frozen=True)
@@ -69,9 +68,10 @@ class FarVariance(Saved, saved_as="far variance"):
         trend = np.zeros(len(distance.shares) + 1)
         trend[first] = slopes
         trend[-1] = np.median(rows.predictions[:, 0] - centred) - middle @ slopes
-        signal, bends = centred.var(), np.var(centred - inputs @ slopes)
-        least = _BEND_ERROR * bends + min(_LINE_ERROR * signal, noise)
-        return cls(distance, trend, (least, _MOST_ERROR * signal), _STEEPER)
+        signal = centred.var()
+        least = min(_LINE_SHARE * signal, noise)
+        rates = _MOST_ERROR * least, _MOST_ERROR * signal
+        return cls(distance, trend, rates, _STEEPER)
 
     def predict(self, cells: np.ndarray, mean: np.ndarray) -> np.ndarray:
         beyond, holes, points = self.distance.measure(cells)
