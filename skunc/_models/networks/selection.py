@@ -12,13 +12,14 @@ from skunc._data.bags import TRIAL_BAGS
 from skunc._maths.pooling import Pool
 from skunc._maths.robust import standard_error
 from skunc._models.engine.stack import Layers
-from skunc._models.objectives import Validation
+from skunc._models.objectives import MeanAndVariance, Validation
 from skunc._parallel.workers import Advance, Workers
 
 from .training import History, NetworkTask, Recipe, Run, train_group
 
 _ROWS_FOR_ONE_TRIAL = 10_000  # One bag then leaves out enough to tell recipes apart.
 _LEAST_STEPS = 50  # Of a trial, and of the members after it.
+_FINE_RAMPS = 20  # For each plain input.
 _LARGE_GAIN = 0.02  # It counts even where a few rows make it uncertain.
 _STRETCH = 2  # The members' rate decays, so they get this times a trial's best step.
 
@@ -59,8 +60,12 @@ def train_with_best_recipe(
         kept = [
             tried[choice][p] for p in places if p < len(trials) and own_task is task
         ]
+        recipe = recipes[choice]
+        if len(order) > 1 and _has_fine_ramps(task, recipe):
+            # They hardly help the mean, and would make the noise jagged.
+            kept, recipe = [], recipe._replace(smooth_noise=True)
         rest = [runs[place] for place in places[len(kept) :]]
-        histories = kept + _train(own_task, recipes[choice], rest, workers)
+        histories = kept + _train(own_task, recipe, rest, workers)
         trained.update(zip(places, _stop_together(task, histories), strict=True))
     return [trained[place] for place in range(len(runs))]
 
@@ -89,6 +94,11 @@ def _schedule_after(task: NetworkTask, trials: Sequence[History]) -> NetworkTask
     if task.may_stop and validation.is_exact:  # What error is left is the optimiser's.
         return replace(task, n_epochs=_STRETCH * task.n_epochs)
     return task
+
+
+def _has_fine_ramps(task: NetworkTask, recipe: Recipe) -> bool:
+    has_noise = isinstance(task.objective, MeanAndVariance)
+    return has_noise and task.widths(recipe)[0] > _FINE_RAMPS * task.n_plain
 
 
 def _try_each(

@@ -18,6 +18,7 @@ from skunc._parallel.workers import Advance
 
 _FIRST_CHECKPOINT = 12  # In steps.
 _CHECKPOINT_RATIO = 1.45  # Of each one's step to the last one's.
+_SMOOTH_SHARE = 0.25
 _AVERAGED = 0.25  # A checkpoint is a mean over about this share of the steps so far.
 _STEPS_PER_SHRINK = 4  # Shrinking costs about as much as a step.
 _WEIGHT_DECAY = 0.01
@@ -34,6 +35,7 @@ class Recipe(NamedTuple):
 
     ``sparsity`` is the group lasso's pull on each input, and ``pace`` multiplies
     the learning rate. A trial ends at ``patience`` times the step of its last gain.
+    With ``smooth_noise``, no ramp reaches the second half of the outputs.
     """
 
     name: str
@@ -43,6 +45,7 @@ class Recipe(NamedTuple):
     rotate: bool = False
     pace: float = 1.0
     patience: float = 2.0
+    smooth_noise: bool = False
 
 
 @dataclass(frozen=True)
@@ -118,6 +121,9 @@ def train_group(
         for run, random in zip(runs, randoms, strict=True)
     ]
     stack = Stack(networks, task.activation, np.float32)
+    links = _links(stack, task.n_plain) if recipe.smooth_noise else None
+    if links is not None:
+        stack.parameters *= links
     optimiser = _make_optimiser(stack, recipe, len(inputs))
     batches = _batches(randoms, [run.bag.seen for run in runs], task.batch_size)
     masks = None
@@ -150,6 +156,8 @@ def train_group(
             stack.backward(batch, slope, dealt)
             rate = task.learning_rate * recipe.pace * _schedule(step - 0.5, n_steps)
             optimiser.step(rate)
+            if links is not None:
+                stack.parameters *= links
             if step % _STEPS_PER_SHRINK == 0 or step in marks:
                 if step % _STEPS_PER_SHRINK == 0:
                     _shrink(stack, rate * _STEPS_PER_SHRINK, recipe.sparsity)
@@ -199,6 +207,24 @@ def _draw_layers(
         layer *= np.sqrt(3 / variance)
     layers[-1] *= 0.1  # Training starts from nearly constant outputs.
     return layers
+
+
+def _links(stack: Stack, n_plain: int) -> np.ndarray:
+    """Mark the weights in use, if some units are to see only the plain inputs.
+
+    Only those feed the noise variance. With ramps it would follow chance, and be
+    jagged.
+    """
+    links = np.ones_like(stack.parameters)
+    layers = stack.split(links)
+    n_rough = layers[0].shape[2] - 1 - n_plain
+    for layer in layers:
+        n_units = layer.shape[1]
+        share = 1 / 2 if layer is layers[-1] else _SMOOTH_SHARE
+        n_smooth = math.ceil(n_units * share)
+        layer[:, n_units - n_smooth :, :n_rough] = 0
+        n_rough = n_units - n_smooth
+    return links
 
 
 def _make_optimiser(stack: Stack, recipe: Recipe, n_rows: int) -> Adam:
