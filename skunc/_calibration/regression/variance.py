@@ -26,6 +26,7 @@ _TERMS = _NOISE_TERMS + _EPISTEMIC_TERMS
 # The likelihood alone would often shrink the epistemic terms, and with them the
 # warning away from the data. They stay large for at most this many nats a row.
 _EPISTEMIC_ALLOWANCE = 0.01
+_COST_OF_VARYING = 4  # Of the noise, in nats for a table. Chance seldom gains that.
 _ERRATIC_SPREAD = 0.1  # Of the mean's variance. Beyond it, the mean is a noisy input.
 # A tail is searched as (skew / lightness, 1 / lightness), around a usual one.
 _USUAL_TAIL = np.array([0.0, 0.5])
@@ -153,7 +154,7 @@ def _weigh(
     errors, terms, extra = errors[rows], terms[rows], extra[rows]
     shares = evidence.weights[rows] / evidence.weights[rows].sum()
     is_epistemic = np.isin(_TERMS, _EPISTEMIC_TERMS)
-    # A pull of about a row keeps the noise of a small table near constant and ample.
+    # A pull of about a row keeps the noise of a small table ample.
     rewards = np.isin(_TERMS, ("constant", *_EPISTEMIC_TERMS)) / (size + 2)
     rewards += is_epistemic * _EPISTEMIC_ALLOWANCE
 
@@ -168,6 +169,9 @@ def _weigh(
         by_variance = shares * (1 - slopes * z) / (2 * variance)
         by_logs = by_variance @ terms * np.exp(logs) - rewards
         by_shape = (nudged - losses) @ shares / 1e-6 + oddity / _TAIL_DOUBT / size
+        varying, by_varying = _varying_share(np.exp(logs) * ~is_epistemic)
+        prior += _COST_OF_VARYING / size * varying
+        by_logs += _COST_OF_VARYING / size * by_varying
         total = shares @ (losses + np.log(variance) / 2) + prior
         return total, np.r_[by_logs, by_shape]
 
@@ -176,6 +180,13 @@ def _weigh(
     search = {"bounds": [*bounds, *_TAIL_BOUNDS], "options": {"ftol": 1e-6}}
     point = minimize(loss, start, jac=True, **search).x
     return np.exp(point[: len(_TERMS)]), _tail(point[len(_TERMS) :])
+
+
+def _varying_share(noise: np.ndarray) -> tuple[float, np.ndarray]:
+    """Return the noise's share that is not constant, and its slopes in the logs."""
+    shares, is_varying = noise / noise.sum(), np.not_equal(_TERMS, "constant")
+    varying = shares @ is_varying
+    return varying, shares * (is_varying - varying)
 
 
 def _tail(shape: np.ndarray) -> Tail:
