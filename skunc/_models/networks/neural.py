@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from skunc._maths.decomposition import Outputs
+from skunc._maths.robust import SEVERAL
 from skunc._models.engine.losses import MOST_LOG_VARIANCE, softmax
 from skunc._models.table_model import TableClassifier, TableRegressor
 from skunc._types import Table
@@ -106,7 +107,9 @@ class NeuralRegressor(TableRegressor, BaseNetwork, saved_as="NeuralRegressor"):
         super()._adopt(trained)
         # Away from the data the variance head runs wild, and that is not noise.
         logs = np.minimum(np.hsplit(trained.outputs, 2)[1], MOST_LOG_VARIANCE)
-        self.noise_range_ = np.array([logs.min(axis=0), logs.max(axis=0)])
+        # So it does for a held-out row of a lone kind, which is why the ends are cut.
+        cut = min(SEVERAL // 2, len(logs) // 10)
+        self.noise_range_ = np.sort(logs, axis=0)[[cut, -1 - cut]]
         self.offsets_: Callable | None = None  # Only format 1 has them.
 
     def _read_outputs(
