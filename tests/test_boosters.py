@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.frozen import FrozenEstimator
 
 from skunc import EnsembleClassifier, EnsembleRegressor
 
@@ -166,6 +167,15 @@ def test_each_member_gets_its_own_callbacks(linear):
         return [member.best_iteration_ for member in model.estimators_]
 
     assert rounds(4) == rounds(1)
+
+
+def test_a_frozen_catboost_that_states_its_noise(linear):
+    X, y = linear
+    own = booster("catboost", "Regressor", loss_function="RMSEWithUncertainty")
+    model = EnsembleRegressor(FrozenEstimator(own.fit(X[:150], y[:150])))
+    mean, std = model.fit(X[150:], y[150:]).predict(X, return_std=True)
+    assert_allclose(mean, own.predict(X)[:, 0])
+    assert std.shape == mean.shape
 
 
 def test_catboost_states_its_noise_under_either_name(linear):

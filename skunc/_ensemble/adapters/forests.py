@@ -20,7 +20,9 @@ class Forests(Adapter):
     def own_members(self, base: Estimator) -> list[Estimator]:
         # Bagging counts votes where its members have no probabilities.
         has_votes = hasattr(base, "classes_") and not hasattr(base[0], "predict_proba")
-        return [] if has_votes or len(base) < 2 else base.estimators_
+        # Only the forest itself knows the codes that its trees have for categories.
+        has_codes = np.any(getattr(base, "is_categorical_", None))
+        return [] if has_votes or has_codes or len(base) < 2 else base.estimators_
 
     def predict_own_members(self, base: Estimator, X: Table) -> np.ndarray:
         method = "predict_proba" if hasattr(base, "classes_") else "predict"

@@ -75,4 +75,7 @@ class FrozenCommittee(Committee, saved_as="frozen committee"):
         return Outputs.stack([outputs] * len(self))
 
     def own_prediction(self, X: Table) -> np.ndarray:
+        if adapter_of(self.model).stated_variance(innermost(self.model)) == "noise":
+            # Its own predict may give the variance as a second column.
+            return ask(self.target, self.model, X, variances=False).values
         return np.asarray(self.model.predict(X))
