@@ -46,7 +46,6 @@ def rows(random, n_rows):
     return X, X @ [1, 0.5, 0.3, 0] + random.normal(0, 0.7, n_rows)
 
 
-@pytest.mark.filterwarnings("ignore:y is .* left out")
 @settings(max_examples=60)
 @given(
     st.sampled_from(BASES),
@@ -68,7 +67,15 @@ def test_any_mix_of_damage_keeps_coverage(base, target, damages, seed):
         X[:, 3] = X_new[:, 3] = 7
     if "copies" in damages:
         X, y = np.tile(X, (2, 1)), np.tile(y, 2)
-    assert coverage(fit(base, X, y, seed), X_new, y_new) > 0.85
+    try:
+        model = fit(base, X, y, seed)
+    except ValueError as error:
+        refusal = str(error)
+    else:
+        assert coverage(model, X_new, y_new) > 0.85
+        return
+    assert "wild y" in damages
+    assert "in row 2, over 100 times" in refusal
 
 
 @pytest.mark.parametrize("sentinel", [-999, 9999, 99999])
@@ -112,23 +119,6 @@ def test_real_repeats_are_not_taken_for_copies(random):
     model = fit(Ridge(), X[:1000], y[:1000]).conformalize(X[1000:], y[1000:])
     for bag in model.estimators_samples_:
         assert len(np.unique(X[bag], axis=0)) == 81
-
-
-@pytest.mark.parametrize("base", [BASES[0], Ridge()], ids=["network", "ridge"])
-def test_one_wild_target_is_left_out_and_named(base, random):
-    X, y = rows(random, 2000)
-    weights, usual = (
-        np.arange(2000) != 3,
-        np.diff(fit(base, X, y).predict_interval(X), axis=0),
-    )
-    y[17] = 1e6
-    with pytest.warns(UserWarning, match=r"1e\+06 in row 17"):
-        model = EnsembleRegressor(base, random_state=0).fit(X, y, sample_weight=weights)
-    assert np.mean(np.diff(model.predict_interval(X), axis=0) / usual) == pytest.approx(
-        1, abs=0.05
-    )
-    assert np.flatnonzero(np.isnan(model.oob_prediction_)).tolist() == [3, 17]
-    assert np.isfinite(fit(base, X, y, support=(None, 1e7)).oob_prediction_).all()
 
 
 @pytest.mark.parametrize("calibration", ["oob", None])

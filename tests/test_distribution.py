@@ -18,6 +18,7 @@ import skunc
 from skunc import Distribution, EnsembleRegressor, MCDropoutRegressor, NeuralRegressor
 from skunc._calibration.regression.shape import Shape
 from skunc._calibration.regression.shape_model import _loss
+from skunc._maths.leak import Heading, Leak
 from skunc._maths.polyline import Polyline
 from skunc._maths.support import Support
 from skunc.metrics import interval_coverage, negative_log_likelihood
@@ -40,9 +41,23 @@ def distributions(draw):
     support = Support(*np.array([low, high, draw(st.sampled_from([0.0, 1.0]))]))
     shape = Polyline(*(random.uniform(0.3, 1, (2, 3, 9)).cumsum(axis=2) - 3))
     shared = Polyline(*(random.uniform(0.7, 1, (2, 5)).cumsum(axis=1) - 2.5))
-    return Distribution(
-        random.uniform(0, 4, 3), random.uniform(0.3, 3, 3), shape, shared, support
-    )
+    loc, scale = random.uniform(0, 4, 3), random.uniform(0.3, 3, 3)
+    heading = draw(st.sampled_from([np.nan, -1.0, 5.5]))
+    leak = Leak.of(support, loc, scale, shape, Heading(heading, scale**2 / 4))
+    return Distribution(loc, scale, shape, shared, support, None, leak)
+
+
+@given(distributions())
+def test_point_masses_survive_a_round_trip_and_logarithms_agree(dist):
+    k = np.arange(-3.0, 9)[:, None] + np.zeros(3)
+    is_mass = (dist.pmf(k) > 1e-9) & (dist.sf(k) > 1e-12)
+    assert_array_equal(dist.ppf(dist.cdf(k))[is_mass], k[is_mass])
+    assert_allclose(np.exp(dist.logcdf(k)), dist.cdf(k), atol=1e-300)
+    assert_allclose(np.exp(dist.logsf(k)), dist.sf(k), atol=1e-300)
+    assert_allclose(np.exp(dist.logpmf(k)), dist.pmf(k))
+    assert dist.rvs((4, 3)).shape == (4, 3)
+    with pytest.raises(ValueError, match=r"rows' shape, \(3,\); got \(1000, 1\)"):
+        dist.rvs((1000, 1))
 
 
 @given(distributions())

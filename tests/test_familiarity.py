@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, stats
+from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
@@ -133,12 +134,13 @@ def test_p_values_hold_for_new_groups_and_new_levels(random):
     ],
     ids=["logistic", "tree", "dropout"],
 )
-def test_a_classifier_falls_back_to_the_frequencies(model, labelled):
+def test_a_far_row_keeps_its_probabilities_and_is_doubted(model, labelled):
     X, y = labelled
     model.set_params(random_state=0).fit(X, y)
     far = np.array([[0, 1e3, 0], [0, -1e3, 0]])
-    shares = np.unique(y, return_counts=True)[1] / len(y)
-    assert_allclose(model.predict_proba(far), [shares] * 2, atol=0.02)
+    raw = clone(model).set_params(calibration=None).fit(X, y)
+    assert_array_equal(model.predict(far), raw.predict(far))
+    assert model.predict_proba(far).max(axis=1).min() > 0.8
     assert model.predict_set(far, 0.5).all()
     near, away = (model.predict_uncertainty(rows).epistemic for rows in (X, far))
     assert away.min() > near.max()

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 from sklearn import ensemble
 from sklearn.base import clone
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.gaussian_process import GaussianProcessRegressor
@@ -119,6 +120,7 @@ def test_the_calibration_rows_may_lack_a_class(labelled):
 def test_update_moves_a_frozen_model_and_later_rows_get_more_doubt(random):
     X, y = rows(random, 900)
     X = pd.DataFrame(X).add_prefix("x").assign(index=np.arange(900))
+    y[450:] += random.normal(0, 2, 450)
     own = Ridge().fit(X[:300], y[:300])
     model = EnsembleRegressor(
         FrozenEstimator(own), time_column="index", warm_start=True
@@ -126,7 +128,7 @@ def test_update_moves_a_frozen_model_and_later_rows_get_more_doubt(random):
     model.fit(X[300:600], y[300:600]).fit(X[300:600], y[300:600])
     assert_array_equal(model.predict(X), own.predict(X))
     total = model.predict_uncertainty(X).total
-    assert 1.5 < total[600:].mean() / total[300:600].mean() < 4
+    assert 1.5 < total[600:].mean() / total[300:600].mean() < 6
     model.update(X[600:], y[600:] + 5)
     assert np.mean(model.predict(X) - own.predict(X)) == pytest.approx(5, abs=0.5)
 
@@ -150,3 +152,18 @@ def test_a_frozen_model_may_hold_what_could_not_be_refitted_on_a_bag(linear):
     assert EnsembleRegressor(frozen).fit(X[150:], y[150:]).score(X, y) > 0.7
     with pytest.raises(ValueError, match="must be a classifier"):
         EnsembleClassifier(frozen).fit(X, y > 0)
+
+
+@pytest.mark.skipif(
+    not hasattr(RandomForestClassifier(), "categorical_features"),
+    reason="needs scikit-learn 1.10",
+)
+# The forest's own fit gives this warning.
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")
+def test_a_frozen_forest_with_categorical_features(random):
+    codes = random.integers(6, size=900)
+    X = pd.DataFrame({"x": random.normal(size=900), "kind": 10 * codes + 5})
+    own = RandomForestClassifier(20, categorical_features=["kind"], random_state=0)
+    own.fit(X[:500], y := codes[:500] % 2)
+    model = EnsembleClassifier(FrozenEstimator(own)).fit(X[500:], codes[500:] % 2)
+    assert np.mean(model.predict_proba(X[:500]).argmax(axis=1) == y) > 0.98

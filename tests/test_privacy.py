@@ -113,12 +113,12 @@ def test_the_guard_knows_a_batch_but_next_to_nothing_of_one_row(random):
     guard = SeenRows.of(seen)
     is_set = np.unpackbits(guard.bits)
     assert is_set[other % np.uint64(len(is_set))].mean() > 0.7
-    guard.refuse(seen[:1].repeat(1000))
+    guard.refuse_keys(seen[:1].repeat(1000))
     for batch in other.reshape(-1, 50):
-        guard.refuse(batch)
+        guard.refuse_keys(batch)
     for batch in (seen[:50], np.r_[seen[:300], other[:300]]):
         with pytest.raises(ValueError, match="fit saw about"):
-            guard.refuse(batch)
+            guard.refuse_keys(batch)
 
 
 @pytest.mark.parametrize("recipe", ["boosted", "random"])

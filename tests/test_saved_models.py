@@ -6,6 +6,7 @@
 import io
 import pickle
 import warnings
+from functools import partial
 from pathlib import Path
 
 import joblib
@@ -30,6 +31,9 @@ from sklearn.linear_model import Ridge
 
 import skunc
 from skunc._data.bags import BagPlan
+from skunc._data.checks import check_query
+from skunc._data.tables.batch import Batch
+from skunc._ensemble.wrappers import unwrap
 from skunc._saved import parts
 
 FOLDER = Path(__file__).parent / "saved"
@@ -85,14 +89,35 @@ def sample(request):
     return load(request.param)
 
 
+ROW_AXES = dict.fromkeys(["probabilities", "sets", "class sets", "mean"], 0)
+ROW_AXES |= dict.fromkeys(["members", "uncertainty", "interval", "dist"], 1)
+
+
+def mended_rows(model, rows):
+    """Mark a classifier's far and later rows, and those for which a bound gave way."""
+    inner, rows = unwrap(model, rows)
+    if hasattr(inner, "classes_"):
+        return inner._doubt(Batch(check_query(inner, rows))) > 0
+    if inner.calibration_.check is None:
+        return False
+    ends = np.stack(inner.predict_dist(rows).support(), axis=1)
+    is_other = ends != np.array(inner.support_)
+    return is_other.reshape(len(ends), -1).any(axis=1)
+
+
 def test_saved_models_give_the_same_answers_also_when_saved_again(sample, request):
     for name, (model, input_name, _, _, expected) in sample.items():
         tolerance = 1e-4 if input_name == "float32" else 1e-7
+        rows, is_mended = INPUTS[input_name][1], False
         if "format_2" in request.node.name:
             expected.pop("familiarity", None)  # It has a test of its own.
+            is_mended = mended_rows(model, rows)
         for loaded in (model, pickle.loads(pickle.dumps(model))):
-            found = answers(loaded, INPUTS[input_name][1])
+            found = answers(loaded, rows)
             for key, values in expected.items():
+                if np.any(is_mended) and key in ROW_AXES:
+                    kept = partial(np.delete, obj=is_mended, axis=ROW_AXES[key])
+                    found[key], values = kept(found[key]), kept(values)
                 assert_allclose(found[key], values, tolerance, 1e-10, err_msg=name)
 
 

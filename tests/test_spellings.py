@@ -14,9 +14,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from saved.write_samples import TABLE
+from sklearn.compose import make_column_transformer
 from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
 
-from skunc import EnsembleRegressor, NeuralRegressor
+from skunc import EnsembleClassifier, EnsembleRegressor, NeuralRegressor
 from skunc._data.tables.rows import take_rows
 from skunc._data.tables.schema import Schema
 
@@ -100,7 +102,11 @@ def test_a_random_table_reads_alike_from_every_container(names, seed):
         other = convert(X)
         found = [model.predict(other), *model.predict_uncertainty(other)]
         assert_allclose(found, expected, 1e-6, err_msg=name)
-        assert_allclose(Schema.fit(other).read(other).numbers, cells, err_msg=name)
+        # A file's offsets name no zone, so its summer times count an hour earlier.
+        is_unnamed = (X.columns == "zoned") & name.startswith("csv")
+        late = np.nan_to_num(cells - (own := Schema.fit(other).read(other).numbers))
+        summer = is_unnamed * np.isclose(late, 1 / 24) / 24
+        assert_allclose(own + summer, cells, err_msg=name)
         for row in random.choice(N, 3):
             for alone in (convert(X[row : row + 1]), take_rows(other, np.array([row]))):
                 assert_allclose(model.predict(alone), expected[0, row], err_msg=name)
@@ -141,6 +147,21 @@ def days(*dates):
         (["01.02.2024", "03.04.2024"], days("2024-02-01", "2024-04-03")),
         (["Jan 05, 2024", "7 March 2024"], days("2024-01-05", "2024-03-07")),
         (["05-JAN-24", "2024Q2", "?"], days("2024-01-05", "2024-04-01", None)),
+        (
+            ["13/05/45", "13/05/70", "13/05/04"],
+            days("1945-05-13", "1970-05-13", "2004-05-13"),
+        ),
+        (["1970 Q1", "1970 Q4"], days("1970-01-01", "1970-10-01")),
+        (["1960 Jan", "1960 Oct"], days("1960-01-01", "1960-10-01")),
+        (["1991 W06", "1992-W01"], days("1991-02-04", "1991-12-30")),
+        (["2024-01-01/2024-01-07"], days("2024-01-01")),
+        (["59:59", "1:00:10"], [3599 / 86400, 3610 / 86400]),
+        (["3.1", "3.10", "3.9"], [0, 1, 2]),
+        (["038.9", "38.9"], [0, 1]),
+        (["1" * 19 + "0", "1" * 20], [0, 1]),
+        (["AA", "Aa", "aa", "missing", "Missing"], [0, 1, 2, 3, 3]),
+        ([*map(str, range(200)), "136A"] * 2, [*range(201)] * 2),
+        ([*map(str, range(1, 23)), "X", "Y"] * 2, [*range(24)] * 2),
         (["0", "+", "++", "+++"], [0, 1, 2, 3]),
         (["-", "0", "+"], [0, 1, 2]),
         (["May", "June", "1st"], [0, 1, 2]),
@@ -172,12 +193,15 @@ NEW_YORK = pd.date_range("2024-01-01", periods=9, freq="1000h", tz="America/New_
         ([True, False], ["YES", "n"]),
         (["t", "f"], [True, False]),
         (["AA", "Aa", "b"], ["AA ", " Aa", "B"]),
-        ([1.5, 1200.0], ["1,5", "1.200"]),
-        ([1.5, 1200.0], ["$1.50", "$1,200"]),
+        ([1.5, 1200.0], ["1,5", "1.200,0"]),
+        ([1.5, 1200.0], ["$1.50", "$1,200.00"]),
         (["1.200", "1,5"], ["1.200"]),
         (["1.200", "1,5"], [1200.0]),
         (["01/02/2024", "31/12/2024"], ["01/02/2024"]),
-        (["01/02/2024", "31/12/2024"], ["02/01/2024", "12/31/2024"]),
+        (["1965-05-13", "1945-01-01", "2001-01-01"], ["13/05/65", "01-JAN-45"]),
+        (["2024-01-01 11:00Z"], ["2024-01-01 12:00:00 GMT+1"]),
+        (["2024-01-01 11:00Z"], ["20240101T120000+0100"]),
+        (np.array(["9999-12-31", "2024-01-01"], "M8[us]"), ["9999-12-31"]),
         (["01/02/2024", "31/12/2024"], pd.to_datetime(["2024-02-01"])),
         (
             ["2024-02-01"],
@@ -203,6 +227,11 @@ def test_later_cells_are_read_by_what_training_showed(training, later):
         (["1,5", "2,5", "3.25"], None, "'3.25'"),
         (["01/02/2024", "03/04/2024"], None, "'01/02/2024'.*dayfirst"),
         (["31/12/2024"], ["31/12/2024", "12/31/2024"], "'12/31/2024'"),
+        (["5,200", "900"], ["5,200", "12,50"], "'12,50'.*thousands"),
+        ([2.5], ["1.200", "12,50"], "'12,50'.*thousands"),
+        (["31/12/2024"], ["01/11/2024", "12/31/2024"], "'12/31/2024'"),
+        (["2024-12-31"], ["31/12/2024", "01/11/2024"], "'01/11/2024'.*dayfirst"),
+        (["23-01-31", "23-02-28"], None, "'23-01-31'.*format"),
         (["12.5%"], [0.125], "as %.*0.125"),
         ([0.125], ["12.5%"], "no unit.*'12.5%'"),
         (["$5"], ["€5"], "'€5'"),
@@ -222,11 +251,116 @@ def test_an_ambiguous_cell_is_named_with_its_column(training, later, message):
         read(training, later)
 
 
-def test_one_row_shows_the_order_of_day_and_month_for_a_whole_large_table():
-    X = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=9000, freq="2min")})
-    model = quick().fit(X[::100], np.arange(90))
+def test_fit_settles_the_order_of_day_and_month():
+    X = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=9000, freq="3min")})
     spelled = X.assign(day=X["day"].dt.strftime("%d/%m/%Y %H:%M"))
-    assert_allclose(model.predict(spelled), model.predict(X))
+    model = quick().fit(spelled[::100], np.arange(90))
+    assert_allclose(model.predict(spelled[:5000]), model.predict(X[:5000]))
+    spelled.loc[8000, "day"] = "01/13/2024 00:00"
+    with pytest.raises(ValueError, match=r"Row 8000: Column 'day'.*'01/13/2024"):
+        model.predict(spelled)
+
+
+def test_no_zone_is_guessed_from_offsets():
+    times = pd.date_range("2024", periods=9, freq="1000h", tz="Europe/Helsinki")
+    assert Schema.fit({"x": times.astype(str)}).meanings[0].zone == "UTC+02:00"
+
+
+SPELLED = {
+    "amount": lambda r: [f"{n:,}" for n in r.integers(100, 99_000, N)],
+    "share": lambda r: [f"{v:.3f}".replace(".", ",") for v in r.random(N)],
+    "plain": lambda r: r.normal(size=N).round(3),
+    "day": lambda r: times(r).strftime("%d/%m/%y"),
+    "iso": lambda r: times(r).strftime("%Y-%m-%d"),
+    "lap": lambda r: [f"{n}:30" for n in r.integers(1, 59, N)],
+    "city": COLUMNS["city"],
+}
+ODD_CELLS = ["12,50", "1.200", "1,200", "12/31/24", "31/12/2024", "01/02/03", "1:00:10"]
+ODD_CELLS += ["", "?", "oslo", "5 kg", "7%", "2024-01-01T00:00Z", "1e999", "9999"]
+
+
+@pytest.fixture(scope="module")
+def spelled_models():
+    random = np.random.default_rng(0)
+    X = pd.DataFrame({name: make(random) for name, make in SPELLED.items()})
+    y = X["plain"] + random.normal(size=N)
+    base = make_pipeline(make_column_transformer(("passthrough", ["plain"])), Ridge())
+    wrapped = EnsembleRegressor(base, random_state=0)
+    return X.astype(str), [quick().fit(X, y), wrapped.fit(X, y)]
+
+
+@settings(max_examples=120)
+@given(
+    st.lists(st.integers(0, N - 1), min_size=2, max_size=6),
+    st.sampled_from([*SPELLED]),
+    st.sampled_from(ODD_CELLS),
+)
+def test_a_row_is_the_same_alone_and_beside_a_damaged_one(
+    spelled_models, rows, column, cell
+):
+    X, models = spelled_models
+    batch = X.iloc[rows].reset_index(drop=True)
+    damaged = batch.copy()
+    damaged.loc[0, column] = cell
+    for model in models[: 1 if column == "plain" else 2]:  # Ridge reads that itself.
+        alone = np.array(model.predict_interval(batch[-1:]))[:, 0]
+        assert_allclose(np.array(model.predict_interval(batch))[:, -1], alone, 1e-5)
+        try:
+            beside = np.array(model.predict_interval(damaged))[:, -1]
+        except ValueError as error:
+            beside, refusal = None, str(error).lower()
+        if beside is None:
+            assert "row 0" in refusal
+            assert column in refusal
+        else:
+            assert_allclose(beside, alone, 1e-5)
+
+
+@pytest.mark.parametrize("base", [NeuralRegressor((8,), max_iter=5), Ridge()])
+@pytest.mark.parametrize(
+    "spell",
+    [lambda v: f"{v:.2f}".replace(".", ","), lambda v: f"{v:,.2f}", "${:.2f}".format],
+)
+def test_targets_are_read_as_a_column_is(spell, base, linear):
+    X, y = linear[0], (3000 + 300 * linear[1]).round(2)
+    spelled = pd.Series(y).map(spell)
+    clean, text = (
+        EnsembleRegressor(base, random_state=0)
+        .fit(X[:200], own[:200])
+        .update(X[200:], own[200:])
+        for own in (y, spelled)
+    )
+    assert_allclose(text.predict_interval(X), clean.predict_interval(X))
+    spelled[7] = "pending"
+    with pytest.raises(ValueError, match=r"Row 7: y .*'pending'"):
+        text.fit(X, spelled)
+
+
+def test_a_repeated_header_and_a_label_in_another_case_are_named(random):
+    X = pd.DataFrame(random.choice(["yes", "no"], (N, 3)), columns=[*"abc"])
+    y, model = random.choice(["ill", "well"], N), EnsembleClassifier()
+    with pytest.raises(ValueError, match=r"'ILL' and 'ill', the rarer first in row 4"):
+        model.fit(X, np.where(np.arange(N) == 4, "ILL", y))
+    ticked = X.apply(lambda own: own.map({"yes": own.name, "no": ""}))
+    assert len(model.fit(ticked, y).classes_) == 2
+    X.loc[40] = X.columns
+    with pytest.raises(ValueError, match="Row 40 of X repeats the header"):
+        model.fit(X, y)
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        lambda X: pl.from_pandas(X).cast({"n": pl.Int128}),
+        lambda X: pa.table({"n": X["n"], "s": pa.array([*X["s"]], pa.string_view())}),
+    ],
+    ids=["Int128", "string_view"],
+)
+def test_newer_column_types(convert, random):
+    X = pd.DataFrame({"n": COLUMNS["whole"](random), "s": COLUMNS["city"](random)})
+    y = random.normal(size=N)
+    found = quick().fit(convert(X), y).predict_interval(convert(X))
+    assert_allclose(found, quick().fit(X, y).predict_interval(X))
 
 
 def test_a_column_that_was_empty_is_ignored_but_unfamiliar(linear):
@@ -265,7 +399,7 @@ def test_a_format_1_model_reads_other_spellings_and_keeps_its_clocks():
     local, utc = (TABLE["day"].dt.tz_localize(zone) for zone in ("Asia/Tokyo", "UTC"))
     for same in [
         TABLE.assign(kind=TABLE["kind"].str.upper()),
-        TABLE.assign(day=TABLE["day"].dt.strftime("%d/%m/%Y %H:%M:%S")),
+        TABLE.assign(day=TABLE["day"].dt.strftime("%d.%m.%Y %H:%M:%S")),
         TABLE.assign(day=local),
         pa.table(TABLE.assign(day=local)),
         TABLE.assign(day=utc.dt.tz_convert("Asia/Tokyo").astype(str)),

@@ -203,6 +203,7 @@ def test_update_tracks_a_classifiers_sets(level, random):
 def test_outcomes_fade_the_drift(random):
     X = make_series(random, 3000)
     y = X["x"] + random.normal(size=3000)
+    y[450:600] += 1  # A drift, which then passes.
     frozen = FrozenEstimator(on_x(Ridge()).fit(X[:300], y[:300]))
     model = EnsembleRegressor(frozen, random_state=0).fit(X[300:600], y[300:600])
     before = model.predict_uncertainty(X[-50:])
@@ -213,4 +214,7 @@ def test_outcomes_fade_the_drift(random):
     assert after.total.mean() == pytest.approx(1, abs=0.25)
     assert after.epistemic.mean() < 0.1 * before.epistemic.mean()
     model.conformalize(X[:300], y[:300])
-    assert model.predict_uncertainty(X[-50:]).epistemic.mean() > 5
+    assert (
+        model.predict_uncertainty(X[-50:]).epistemic.mean()
+        > before.epistemic.mean() / 2
+    )

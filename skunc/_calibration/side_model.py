@@ -10,6 +10,7 @@ from skunc._data.bags import BagPlan
 from skunc._data.tables.batch import Batch
 from skunc._data.tables.schema import Schema
 from skunc._data.tables.view import View
+from skunc._data.targets import NumericTarget
 from skunc._maths.pooling import Pool
 from skunc._maths.robust import winsorise
 from skunc._maths.sampling import COLUMNS_FOR_A_MODEL, FEW_ROWS, ROWS_FOR_A_TAIL, thin
@@ -72,11 +73,17 @@ class SideInputs(Saved, saved_as="side inputs"):
         summary: np.ndarray,
         ramp_budget: int,
         reads_summary: bool = True,
+        reads_dates: bool = False,
     ) -> Self:
-        """Where there are no columns, the summary is always read."""
+        """Where there are no columns, the summary is always read.
+
+        What moves a probability or a centre must not read dates: later ones are new.
+        """
         view = View.find(batch, most_sparse=COLUMNS_FOR_A_MODEL)
         if view is not None and len(view.names) > MOST_INPUTS:
             view = None
+        if view is not None and not reads_dates:
+            view = view.without_dates()
         n_extra = summary.shape[1] if reads_summary or view is None else 0
         encoder = TableEncoder(view.schema if view else Schema([], []), n_extra)
         cells = encoder.arrange(_joined(view, batch, summary))
@@ -131,7 +138,8 @@ def fit_side_model(
     """Learn the pooled rows' targets. Also return their outputs, cross-fitted."""
     batch, groups = evidence.data.batch[evidence.pool.rows], evidence.groups
     sample = thin(len(batch), effort.most_rows)
-    inputs = SideInputs.fit(table := batch[sample], summary[sample], 1, reads_summary)
+    table, reads_dates = batch[sample], isinstance(evidence.data.target, NumericTarget)
+    inputs = SideInputs.fit(table, summary[sample], 1, reads_summary, reads_dates)
     task = NetworkTask(
         inputs=inputs.encode(table, summary[sample], np.float32),
         n_plain=inputs.encoder.n_plain,

@@ -108,7 +108,8 @@ def without_row_labels(estimator: Estimator, data: TrainingSet) -> TrainingSet:
     """Blank a file's row numbers, and note them for ``check_query``."""
     is_fitted = hasattr(estimator, "n_features_in_")
     if not (is_fitted and getattr(estimator, "warm_start", False)):
-        estimator.row_labels_ = find_row_labels(data.X)
+        time_column = getattr(estimator, "time_column", None)
+        estimator.row_labels_ = find_row_labels(data.X, time_column)
     X = blanked(data.X, getattr(estimator, "row_labels_", ()))
     return data if X is data.X else replace(data, batch=Batch(X))
 

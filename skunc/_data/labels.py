@@ -10,6 +10,9 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from skunc._types import Table
 
+from .tables.levels import level_keys
+from .tables.text import tidy
+
 
 def without_missing(y: ArrayLike) -> np.ndarray:
     values = np.asarray(y)
@@ -50,7 +53,24 @@ def read_classes(y: Table) -> np.ndarray:
             f"y has only one class, {classes.tolist()[0]!r}, in the rows with a "
             "non-zero sample_weight. A classifier needs at least two."
         )
+    if isinstance(classes[0], str):
+        _refuse_other_spellings(labels, classes)
     return classes.astype(labels.dtype)
+
+
+def _refuse_other_spellings(labels: np.ndarray, classes: np.ndarray) -> None:
+    """Labels are the user's own, so those that may be one class are never merged."""
+    first: dict[str, str] = {}
+    for label, key in zip(
+        classes.tolist(), level_keys([*map(tidy, classes)]), strict=True
+    ):
+        if (other := first.setdefault(key, label)) != label:
+            rare = min(label, other, key=lambda own: np.sum(labels == own))
+            raise ValueError(
+                f"y has the labels {other!r} and {label!r}, the rarer first in row "
+                f"{np.argmax(labels == rare)}. If they are one class, spell them "
+                "alike. If not, rename one."
+            )
 
 
 def find_labels(labels: Table, classes: Table) -> np.ndarray:

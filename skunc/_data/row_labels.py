@@ -21,14 +21,19 @@ _NAMES = re.compile(
 )
 
 
-def find_row_labels(X: Table) -> list[str]:
-    found = []
-    for name in column_names(X) or ():
-        if isinstance(name, str) and _NAMES.fullmatch(name):
+def find_row_labels(X: Table, time_column: object) -> list[str]:
+    """A column that the user gave as the time, by name or position, is a feature."""
+    found, names = [], column_names(X) or []
+    for position, name in enumerate(names):
+        is_time = time_column in (name, position, position - len(names))
+        if isinstance(name, str) and _NAMES.fullmatch(name) and not is_time:
             schema = Schema.fit(column := {name: X[name]})
             numbers = schema.read(column).numbers
             is_whole = schema.holds == ["number"] and np.all(numbers % 1 == 0)
-            if is_whole and len(np.unique(numbers)) > max(1, len(numbers) / 2):
+            # An index of prices is whole too, but does not count up from about zero.
+            is_count = name != "index" or numbers.min() < len(numbers) / 2
+            is_distinct = len(np.unique(numbers)) > max(1, len(numbers) / 2)
+            if is_whole and is_count and is_distinct:
                 found.append(name)
                 warnings.warn(
                     f"Column {name!r} holds row numbers, so it is left out: the model "

@@ -1,10 +1,13 @@
 """What is predicted. All that differs between numbers and classes in ``y`` is here."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, repeat
 from typing import Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.utils import check_array
 
@@ -13,7 +16,9 @@ from skunc._saved.parts import Saved
 from skunc._types import Table
 
 from .labels import find_labels, read_classes, read_labels, without_missing
+from .tables.numbers import Numbers
 from .tables.rows import take_rows
+from .tables.text import unreadable
 
 PSEUDO_COUNT = 0.2  # In rows: keeps one confident miss from deciding a log loss.
 
@@ -35,29 +40,37 @@ class Target(Saved):
         """Return a code for each row, if every bag must hold every code."""
         return None
 
+    def for_members(self, y: Table, targets: np.ndarray) -> Table:
+        """Return ``y`` in a form that any base can read."""
+        return y
+
     def for_member(self, y: Table, targets: np.ndarray, rows: np.ndarray) -> Table:
         return take_rows(y, rows)
 
 
 @dataclass(frozen=True)
 class NumericTarget(Target, saved_as="numeric target"):
-    """Its ``targets`` are ``(row, target)`` floats. ``shape`` is that of a row of y."""
+    """Its ``targets`` are ``(row, target)`` floats. ``shape`` is that of a row of y.
+
+    If y was text, ``spellings`` says how to read each target.
+    """
 
     shape: tuple[int, ...]
     support: Support
+    spellings: Sequence[Numbers] = ()
 
     @classmethod
     def of(cls, y: Table, bounds: tuple[float, float] | None = None) -> Self:
-        values = read_numbers(y)
+        values = read_numbers(y, spellings := _spellings_of(without_missing(y)))
         support = Support.read(values.reshape(len(values), -1), bounds)
-        return cls(values.shape[1:], support)
+        return cls(values.shape[1:], support, spellings)
 
     @property
     def n_columns(self) -> int:
         return math.prod(self.shape)
 
     def read(self, y: Table) -> np.ndarray:
-        values = read_numbers(y)
+        values = read_numbers(y, self.spellings)
         if values.size != len(values) * self.n_columns:
             wanted = len(values), *self.shape
             raise ValueError(f"y must have shape {wanted}; got {values.shape}.")
@@ -67,6 +80,9 @@ class NumericTarget(Target, saved_as="numeric target"):
         """Return squared errors, in which all targets count alike."""
         errors = (outputs - targets) / (targets.std(axis=0) + 1e-150)
         return np.sum(errors**2, axis=1)
+
+    def for_members(self, y: Table, targets: np.ndarray) -> Table:
+        return self.shaped(targets) if self.spellings else y
 
     def shaped(self, values: np.ndarray) -> np.ndarray:
         """Give the last axis, of targets, the shape that it had in ``y``."""
@@ -104,7 +120,7 @@ class ClassTarget(Target, saved_as="class target"):
         return self.classes[targets[rows]]
 
 
-def read_numbers(y: ArrayLike) -> np.ndarray:
+def read_numbers(y: ArrayLike, spellings: Sequence[Numbers] = ()) -> np.ndarray:
     """Return a regressor's targets as float64, in the shape they came in."""
     values = without_missing(y)
     if values.dtype.kind in "mM":
@@ -112,11 +128,32 @@ def read_numbers(y: ArrayLike) -> np.ndarray:
             f"A regressor needs numbers as y; got {values.dtype}. Convert it to a "
             "count of days or seconds."
         )
-    try:
-        return check_array(values, dtype=np.float64, ensure_2d=False, input_name="y")
-    except ValueError as error:
-        if values.dtype.kind not in "OUS":
-            raise
-        raise ValueError(
-            f"A regressor needs numbers as y ({error}). For labels, use a classifier."
-        ) from error
+    if values.dtype.kind in "OUS" and values.size:
+        columns = values.astype(object).reshape(len(values), -1).T
+        each = map(_read_column, columns, chain(spellings, repeat(Numbers())))
+        values = without_missing(np.transpose([*each]).reshape(values.shape))
+    return check_array(values, dtype=np.float64, ensure_2d=False, input_name="y")
+
+
+def _read_column(cells: np.ndarray, spelling: Numbers) -> np.ndarray:
+    numbers, problem, row = spelling.read(cells)
+    if problem == unreadable("numbers", cells[row]):
+        problem = f"is {cells[row]!r:.60}, which is no number. Correct or drop it."
+    if problem:
+        raise ValueError(f"Row {row}: y {problem}")
+    return numbers
+
+
+def _spellings_of(y: np.ndarray) -> list[Numbers]:
+    if y.dtype.kind not in "OUS" or not any(isinstance(c, str) for c in y.flat):
+        return []
+    spellings = []
+    for cells in y.reshape(len(y), -1).T:
+        if (found := Numbers.of_cells(list(pd.unique(cells)))) is None:
+            words = [c for c in cells.tolist() if Numbers.of_cells([c]) is None]
+            raise ValueError(
+                f"A regressor needs numbers as y; got {words[0]!r} in row "
+                f"{cells.tolist().index(words[0])}. For labels, use a classifier."
+            )
+        spellings.append(replace(found, is_open=False))
+    return spellings

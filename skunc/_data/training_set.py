@@ -14,6 +14,7 @@ from sklearn.utils import column_or_1d
 from skunc._types import FitParameters, Table
 
 from .tables.batch import Batch
+from .tables.columns import refuse_repeated_header
 from .tables.rows import as_indexable, check_length, count_rows, take_rows
 from .targets import Target
 
@@ -49,6 +50,7 @@ class TrainingSet:
         for name, values in {"y": y, "groups": parameters.get("groups")}.items():
             if values is not None:
                 check_length(values, name, n_rows)
+        refuse_repeated_header(X)
         weights = parameters.pop("sample_weight", None)
         unread = Target(), np.empty(n_rows)
         data = cls(Batch(X), y, None, None, None, parameters, *unread)
@@ -60,7 +62,8 @@ class TrainingSet:
         return replace(data, groups=_read_groups(data.parameters.pop("groups", None)))
 
     def with_target(self, target: Target) -> Self:
-        return replace(self, target=target, targets=target.read(self.y))
+        y = target.for_members(self.y, targets := target.read(self.y))
+        return replace(self, y=y, target=target, targets=targets)
 
     def only(self, keep: np.ndarray) -> Self:
         """Keep the marked rows, with weights that average 1."""

@@ -1,9 +1,10 @@
 """Give each base the labels and the fit parameters that it needs."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn import get_config
@@ -94,3 +95,24 @@ def _weight_parameter(template: Estimator) -> str:
         f"sample_weight was given, but {type(base).__name__}.fit takes no weights. "
         "Use a base that does, or leave sample_weight out."
     )
+
+
+def with_parameters(bases: Any, changes: dict[str, Any], network: str) -> list:
+    """Return a list of bases with changes such as ``estimator__0__alpha``."""
+    if not isinstance(bases, list | tuple):
+        raise ValueError(
+            f"estimator={bases!r} has no parameter {next(iter(changes))!r} to set. "
+            f"Name the base: estimator={network}() takes estimator__max_iter, and a "
+            "list of bases takes estimator__0__max_iter for its first."
+        )
+    changed = list(bases)
+    for name, value in changes.items():
+        place, _, own = name.removeprefix("estimator__").partition("__")
+        if not place.isdigit() or int(place) >= len(bases):
+            raise ValueError(
+                f"Invalid parameter {name!r}. Say which of the {len(bases)} bases it "
+                f"is for, as in {name.replace('__', '__0__', 1)!r} for the first."
+            )
+        base = deepcopy(changed[int(place)])
+        changed[int(place)] = base.set_params(**{own: value}) if own else value
+    return changed

@@ -195,6 +195,17 @@ def apply_measure(probabilities: np.ndarray, measure: str) -> Uncertainty:
     return from_parts(aleatoric, epistemic)
 
 
+def with_doubt(
+    uncertainty: Uncertainty, doubt: np.ndarray, measure: str, n_classes: int
+) -> Uncertainty:
+    """Allow for the chance ``doubt`` that nothing is known, which is all epistemic."""
+    # The ordinal measures are highest between the two ends, and the others when even.
+    even, ends = np.full(n_classes, 1 / n_classes), np.eye(n_classes)[[0, -1]].mean(0)
+    most = MEASURES[measure](np.array([even, ends])).max()
+    _, aleatoric, epistemic = uncertainty
+    return from_parts((1 - doubt) * aleatoric, (1 - doubt) * epistemic + doubt * most)
+
+
 def as_probabilities(values: np.ndarray) -> np.ndarray:
     """Check that rows are probabilities, and remove their rounding error."""
     sums = sum_classes(values)[..., None]

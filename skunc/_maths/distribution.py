@@ -13,12 +13,14 @@ from skunc._saved.parts import Saved
 from skunc._types import Seed
 
 from .conformal import residual_bounds
+from .leak import Leak
 from .polyline import Polyline
 from .sampling import VALUES_PER_BLOCK, blocks
 from .support import Support
 
 _GRID = np.linspace(-7, 7, 281)  # Moments are sums over these normal scores.
 _ROUNDING = 1e-14  # Of a value. The maps round a thousand times as much.
+_SCORE_ROUNDING = 1e-10
 
 
 def log_normal_mass(low: np.ndarray, high: np.ndarray) -> np.ndarray:
@@ -62,6 +64,7 @@ class Distribution(Saved, saved_as="distribution"):
     _recalibration: Polyline
     _support: Support
     _held_out_scores: np.ndarray | None = None
+    _leak: Leak | None = None
 
     def __repr__(self) -> str:
         return f"<skunc.Distribution of shape {self._loc.shape}>"
@@ -74,13 +77,23 @@ class Distribution(Saved, saved_as="distribution"):
         """Return the probability of more than ``y``."""
         return ndtr(-self._scores(y)[1])
 
+    def logcdf(self, y: ArrayLike) -> np.ndarray:
+        """Return the logarithm of ``cdf``."""
+        return log_ndtr(self._scores(y)[1])
+
+    def logsf(self, y: ArrayLike) -> np.ndarray:
+        """Return the logarithm of ``sf``."""
+        return log_ndtr(-self._scores(y)[1])
+
     def ppf(self, level: ArrayLike) -> np.ndarray:
         """Return the least value whose ``cdf`` reaches the level."""
-        return self._value(ndtri(level))
+        level = np.asarray(level, float)
+        lowered = level * (1 - _ROUNDING * self._has_masses * (level < 1))
+        return self._value(ndtri(lowered) - _SCORE_ROUNDING * self._has_masses)
 
     def isf(self, level: ArrayLike) -> np.ndarray:
         """Return ``ppf(1 - level)``, without its rounding in the far tail."""
-        return self._value(-ndtri(level))
+        return self._value(-ndtri(level) - _SCORE_ROUNDING * self._has_masses)
 
     def median(self) -> np.ndarray:
         """Return ``ppf(0.5)``."""
@@ -101,20 +114,23 @@ class Distribution(Saved, saved_as="distribution"):
             each = confidence * np.ones(sides.shape[1:])
             exact = residual_bounds(self._held_out_scores, each)
             ends = np.where(np.isnan(exact), ends, exact)
-        ends = self._shape.inverse(ends) * self._scale
+        offsets = self._shape.inverse(ends) * self._scale
         # A hair of slack, or rounding could drop every value that ties with an end.
-        ends += sides * _ROUNDING * (np.abs(self._loc) + 1000 * np.abs(ends))
-        lower, upper = self._support.observed(self._loc + ends)
+        offsets += sides * _ROUNDING * (np.abs(self._loc) + 1000 * np.abs(offsets))
+        lower, upper = self._observed(ends + sides * _SCORE_ROUNDING, offsets)
         return lower, upper
 
     def support(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the lowest and the highest possible value."""
-        zeros = np.zeros(self._loc.shape)
-        return zeros + self._support.low, zeros + self._support.high
+        return self.ppf(0), self.ppf(1)
 
     def pmf(self, y: ArrayLike) -> np.ndarray:
         """Return the probability of exactly ``y``."""
-        return np.exp(log_normal_mass(*self._scores(y)))
+        return np.exp(self.logpmf(y))
+
+    def logpmf(self, y: ArrayLike) -> np.ndarray:
+        """Return the logarithm of ``pmf``."""
+        return log_normal_mass(*self._scores(y))
 
     def pdf(self, y: ArrayLike) -> np.ndarray:
         """Return ``pmf`` at a point mass, and the density elsewhere."""
@@ -124,10 +140,17 @@ class Distribution(Saved, saved_as="distribution"):
         """Return the logarithm of ``pdf``."""
         y, support = np.asarray(y, float), self._support
         raw, slope = self._shape.with_slope((y - self._loc) / self._scale)
-        score, gain = self._recalibration.with_slope(raw)
-        density = np.log(slope * gain / self._scale / np.sqrt(2 * np.pi)) - score**2 / 2
+        log_slope = np.log(slope / self._scale)
         is_mass = (support.step > 0) | (y <= support.low) | (y >= support.high)
-        return np.where(is_mass, log_normal_mass(*self._scores(y)), density)
+        if self._leak is not None:
+            leaked = self._raw_scores(y)[0]
+            is_leaked = ((y < support.low) | (y > support.high)) & np.isfinite(leaked)
+            raw = np.where(is_leaked, leaked, raw)
+            log_slope = np.where(is_leaked, self._leak.log_slopes(y, raw), log_slope)
+            is_mass = is_mass & ~(is_leaked & (support.step == 0))
+        score, gain = self._recalibration.with_slope(raw)
+        density = log_slope + np.log(gain / np.sqrt(2 * np.pi)) - score**2 / 2
+        return np.where(is_mass, self.logpmf(y), density)
 
     def rvs(
         self, size: int | tuple | None = None, random_state: Seed = None
@@ -136,7 +159,11 @@ class Distribution(Saved, saved_as="distribution"):
         random: Any = random_state
         if not isinstance(random, np.random.Generator):
             random = check_random_state(random)
-        shape = self._loc.shape if size is None else size
+        shape = self._loc.shape if size is None else tuple(np.atleast_1d(size).tolist())
+        if np.broadcast_shapes(shape, self._loc.shape) != shape:
+            raise ValueError(
+                f"size must end in the rows' shape, {self._loc.shape}; got {size}."
+            )
         return self._value(random.standard_normal(shape))
 
     def mean(self) -> np.ndarray:
@@ -151,15 +178,28 @@ class Distribution(Saved, saved_as="distribution"):
         """Return the standard deviation."""
         return np.sqrt(self.var())
 
+    @property
+    def _has_masses(self) -> np.ndarray:
+        """Then rounding must not take ``ppf(cdf(k))`` past a point mass at k."""
+        support = self._support
+        return (support.step > 0) | np.isfinite(support.low) | np.isfinite(support.high)
+
     def _scores(self, y: ArrayLike) -> list[np.ndarray]:
         """Return the normal scores of ``P(Y < y)`` and of ``P(Y <= y)``."""
-        latent = self._support.latent_range(np.asarray(y, float))
-        z = ((end - self._loc) / self._scale for end in latent)
-        return [*map(self._recalibration, map(self._shape, z))]
+        return [*map(self._recalibration, self._raw_scores(np.asarray(y, float)))]
+
+    def _raw_scores(self, y: np.ndarray) -> list[np.ndarray]:
+        z = ((end - self._loc) / self._scale for end in self._support.latent_range(y))
+        scores = [*map(self._shape, z)]
+        return scores if self._leak is None else self._leak.scores(y, scores)
 
     def _value(self, score: np.ndarray) -> np.ndarray:
-        z = self._shape.inverse(self._recalibration.inverse(score))
-        return self._support.observed(self._loc + self._scale * z)
+        raw = self._recalibration.inverse(score)
+        return self._observed(raw, self._scale * self._shape.inverse(raw))
+
+    def _observed(self, raw: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+        values = self._support.observed(self._loc + offsets)
+        return values if self._leak is None else self._leak.values(raw, values)
 
     def _moments(self) -> tuple[np.ndarray, np.ndarray]:
         centre, first, second = self.median(), 0.0, 0.0

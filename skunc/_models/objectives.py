@@ -73,15 +73,14 @@ class MeanAndVariance(Saved, saved_as="mean and variance"):
         return self._standardise(read_numbers(y).reshape(-1, len(self.mean)))
 
     def decode(self, means: np.ndarray) -> np.ndarray:
-        low, high = self.support.low, self.support.high
-        return np.clip(means * self.scale + self.mean, low, high)
+        return np.clip(means * self.scale + self.mean, *self.support.limits)
 
     def validate(
         self, pool: Pool, outputs: Members, targets: np.ndarray, weights: np.ndarray
     ) -> Validation:
         # By squared error, since a robust loss prefers the mode of a skewed target.
         means, logs = zip(*(np.hsplit(member, 2) for member in outputs), strict=True)
-        bounds = self._standardise(np.array([self.support.low, self.support.high]))
+        bounds = self._standardise(np.array(self.support.limits))
         means = tuple(np.clip(member, *bounds) for member in means)
         mean = pool.mean(means)
         squares = (targets - mean) ** 2

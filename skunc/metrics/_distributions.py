@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.special import ndtr
 
+from skunc._maths.distribution import Distribution
 from skunc._types import AnyDistribution
 
 _NEWER_NAMES = {"sf": "ccdf", "ppf": "icdf", "isf": "iccdf"}
@@ -19,7 +20,7 @@ def mass(dist: AnyDistribution, y: np.ndarray) -> np.ndarray:
 
 def log_likelihood(dist: AnyDistribution, y: np.ndarray) -> np.ndarray:
     """Return the log probability at a point mass, and the log density elsewhere."""
-    if not hasattr(dist, "logpmf"):
+    if isinstance(dist, Distribution) or not hasattr(dist, "logpmf"):
         return dist.logpdf(y)
     log_mass = dist.logpmf(y)
     if not hasattr(dist, "logpdf"):

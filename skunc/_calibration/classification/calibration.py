@@ -36,7 +36,6 @@ class ProbabilityCalibration(Saved, saved_as="probability calibration"):
 
     confusion: np.ndarray
     floor: np.ndarray
-    frequencies: np.ndarray
     power: float = 1.0
     tilt: np.ndarray | float = 1.0
     offset: float = 0.0
@@ -72,7 +71,7 @@ class ProbabilityCalibration(Saved, saved_as="probability calibration"):
         shares = weights / weights.sum()
         confusion = _confusion(raw.T @ (truth * shares[:, None]), prior, size)
         rarity, _ = Rarity.fit(evidence, truth)
-        start = cls(confusion, prior / (size + 1), prior, np.exp(log_power), tilt)
+        start = cls(confusion, prior / (size + 1), np.exp(log_power), tilt)
         start = replace(
             start, noise_model=noise_model, rarity=rarity, brier=brier.mean()
         )
@@ -87,7 +86,7 @@ class ProbabilityCalibration(Saved, saved_as="probability calibration"):
         """With no row out of bag, trust members as Laplace's rule trusts one row."""
         even = np.full((n_classes, n_classes), 1 / n_classes)
         offset = n_classes / (n_classes + 1)
-        return cls(even, np.zeros(n_classes), even[0], offset=offset)
+        return cls(even, np.zeros(n_classes), offset=offset)
 
     def apply(self, batch: Batch, members: np.ndarray) -> np.ndarray:
         """Calibrate ``(member, row, class)`` probabilities."""
@@ -102,17 +101,6 @@ class ProbabilityCalibration(Saved, saved_as="probability calibration"):
             guesses = _guesses(members.mean(axis=0), len(members))
             share = variance / (variance + self.brier + 1e-12)
             members += np.sqrt(share) * (guesses - members)
-        return members
-
-    def with_guesses(self, members: np.ndarray, doubt: np.ndarray) -> np.ndarray:
-        """Let a share of the members guess, each at one class, in their frequencies.
-
-        Members that guess disagree, so this doubt counts as epistemic.
-        """
-        if len(rows := np.flatnonzero(doubt)):
-            guesses = _guesses(doubt[rows, None] * self.frequencies, len(members))
-            kept = (1 - guesses.sum(axis=2, keepdims=True)).clip(0)
-            members[:, rows] = members[:, rows] * kept + guesses
         return members
 
     def _temper(self, probabilities: np.ndarray) -> np.ndarray:

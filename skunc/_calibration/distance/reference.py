@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from skunc._types import Estimator
 
 from .distance import KnownRows
 from .extent import Extent
-from .far import FarDoubt, FarVariance
+from .far import FarDoubt, Farness, FarVariance
 from .oddness import Oddness
 
 _MOST_CELLS = 2_000_000
@@ -47,10 +47,10 @@ class Sample(NamedTuple):
 
 @dataclass(frozen=True)
 class Reference(Saved, saved_as="reference"):
-    """``far`` holds a part for each target, or one for all classes."""
+    """``far`` holds a ``FarVariance`` for each target, or one ``FarDoubt``."""
 
     view: View
-    far: Sequence[FarVariance | FarDoubt]
+    far: Sequence[Any]
     oddness: Oddness
 
     @classmethod
@@ -76,11 +76,15 @@ class Reference(Saved, saved_as="reference"):
         summarised, ranked = _split(units, cells.shape[1], evidence.seed)
         return cls(view, parts, Oddness.fit(schema, cells[summarised], cells[ranked]))
 
-    def farness(self, batch: Batch, mean: np.ndarray) -> np.ndarray:
-        """Return a variance for each row and target, or a share of guesses."""
+    def doubt(self, batch: Batch) -> np.ndarray:
+        """For a classifier."""
+        return self.far[0].predict(self.view.read(batch))
+
+    def farness(self, batch: Batch, mean: np.ndarray) -> Farness:
+        """For a regressor, as ``(row, target)`` arrays."""
         cells = self.view.read(batch)
         each = [part.predict(cells, mean[:, n]) for n, part in enumerate(self.far)]
-        return np.transpose(each)
+        return Farness(*np.stack(each, axis=-1))
 
     def judge(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
         return self.oddness.judge(self.view.read(batch))

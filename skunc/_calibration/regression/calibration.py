@@ -13,8 +13,9 @@ from skunc._data.targets import NumericTarget
 from skunc._maths.conformal import Interval, allowed_misses
 from skunc._maths.decomposition import Uncertainty, from_parts
 from skunc._maths.distribution import Distribution
+from skunc._maths.leak import Heading, Leak
 from skunc._maths.polyline import Polyline
-from skunc._maths.robust import winsorise
+from skunc._maths.robust import standard_error, winsorise
 from skunc._maths.sampling import ROWS_FOR_A_MEAN, ROWS_FOR_A_TAIL, thin
 from skunc._maths.support import Support
 from skunc._saved.parts import Saved
@@ -32,13 +33,17 @@ _FLOOR = 0.1
 
 
 class QueryRows(NamedTuple):
-    """``unseen`` is the rows' variance for being far or late, ``late`` the second."""
+    """``unseen`` is the rows' variance for being far or late, ``late`` the second.
+
+    ``heading`` is that of ``Farness``, or None if the bounds were stated.
+    """
 
     batch: Batch
     members: np.ndarray
     moments: Moments
     unseen: np.ndarray | float = 0.0
     late: np.ndarray | float = 0.0
+    heading: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
@@ -72,7 +77,7 @@ class RegressionCalibration(Saved, saved_as="regression calibration"):
     @classmethod
     def fit(cls, evidence: Evidence) -> Self:
         assert isinstance(evidence.data.target, NumericTarget)
-        support = evidence.data.target.support
+        support = _without_foreseen_strays(evidence.data.target.support, evidence)
         rows = np.flatnonzero(evidence.pool.counts >= 2)
         if len(rows) < _LEAST_SHARE_WITH_SPREAD * len(evidence.pool.counts):
             # The spread cannot be checked, and the noise already holds it once.
@@ -89,13 +94,12 @@ class RegressionCalibration(Saved, saved_as="regression calibration"):
 
     def conformalized(self, y: np.ndarray, forecast: Forecast) -> Self:
         support, maps = self.support.including(y), self.errors.maps(forecast)
-        scores = raw_scores(y, forecast.centre, forecast.std, maps, support, self.seed)
-        held_out = HeldOut(
-            y - forecast.centre, forecast.std, scores, np.ones(len(y)), None
-        )
+        centre, std = forecast.centre, forecast.std
+        scores = raw_scores(y, centre, std, maps, support, self.seed, forecast.heading)
+        held_out = HeldOut(y - centre, std, scores, np.ones(len(y)), None)
         check = RankCheck.fit(held_out, support, is_exact=True)
-        rows = thin(len(y), ROWS_FOR_A_MEAN)
-        sample = Forecast._make(None if p is None else p[rows] for p in forecast)
+        rows, familiar = thin(len(y), ROWS_FOR_A_MEAN), forecast._replace(heading=None)
+        sample = Forecast._make(None if p is None else p[rows] for p in familiar)
         return replace(self, check=check)._with_bias(held_out, sample)
 
     def including(self, y: np.ndarray) -> Self:
@@ -124,7 +128,11 @@ class RegressionCalibration(Saved, saved_as="regression calibration"):
         return from_parts(aleatoric, (epistemic + rows.unseen) * factor)
 
     def forecast(self, rows: QueryRows) -> Forecast:
-        return self.errors.forecast(rows.batch, rows.moments, rows.unseen + self.floor)
+        unseen = rows.unseen + self.floor
+        forecast = self.errors.forecast(rows.batch, rows.moments, unseen)
+        if rows.heading is None:
+            return forecast
+        return forecast._replace(heading=Heading(rows.heading, np.asarray(unseen)))
 
     def distribution(
         self, forecast: Forecast, clock: Clock, is_flat: bool
@@ -134,13 +142,20 @@ class RegressionCalibration(Saved, saved_as="regression calibration"):
         if check is None:
             variance = np.maximum(forecast.std**2 - self.floor, TINY_VARIANCE)
             return stats.norm(forecast.centre[:, target], np.sqrt(variance[:, target]))
+        loc = (forecast.centre + clock.shift)[:, target]
+        scale = (forecast.std * clock.width)[:, target]
+        shape, support = self.errors.maps(forecast).of_target(target), check.support
+        heading = forecast.heading and Heading(
+            *(p[:, target] for p in forecast.heading)
+        )
         return Distribution(
-            (forecast.centre + clock.shift)[:, target],
-            (forecast.std * clock.width)[:, target],
-            self.errors.maps(forecast).of_target(target),
+            loc,
+            scale,
+            shape,
             clock.nudged(check.to_normal).of_target(target),
-            check.support[target],
+            support[target],
             None if check.scores is None else check.scores[target],
+            Leak.of(support[target], loc, scale, shape, heading),
         )
 
     def interval(self, forecast: Forecast, clock: Clock, coverage: float) -> Interval:
@@ -156,3 +171,12 @@ class RegressionCalibration(Saved, saved_as="regression calibration"):
     def _with_bias(self, held_out: HeldOut, sample: Forecast) -> Self:
         distribution = self.distribution(sample, Clock(), is_flat=False)
         return replace(self, bias=fit_bias(held_out, distribution, sample))
+
+
+def _without_foreseen_strays(support: Support, evidence: Evidence) -> Support:
+    """A bound is none if keeping to it makes the out-of-bag predictions worse."""
+    y, mean = evidence.targets, evidence.pooled
+    kept = np.array([np.maximum(mean, support.low), np.minimum(mean, support.high)])
+    losses = (y - kept) ** 2 - (y - mean) ** 2
+    errors = np.apply_along_axis(standard_error, 1, losses)
+    return support.opened(losses.mean(axis=1) > 2 * errors)

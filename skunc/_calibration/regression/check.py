@@ -13,6 +13,7 @@ from scipy.special import log_ndtr, ndtri, ndtri_exp
 
 from skunc._maths.conformal import effective_size, sorted_scores
 from skunc._maths.distribution import log_normal_mass
+from skunc._maths.leak import Heading, Leak
 from skunc._maths.polyline import Polyline
 from skunc._maths.robust import winsorise
 from skunc._maths.support import Support
@@ -76,10 +77,13 @@ def raw_scores(
     shape: Callable[[np.ndarray], np.ndarray],
     support: Support,
     seed: int,
+    heading: Heading | None = None,
 ) -> np.ndarray:
     """Score each value. One with a point mass gets a draw from its range of scores."""
     z = (np.array(support.latent_range(y)) - loc) / scale
     low, high = np.where(np.isinf(z), z, shape(np.where(np.isinf(z), 0, z)))
+    if (leak := Leak.of(support, loc, scale, shape, heading)) is not None:
+        low, high = leak.scores(y, [low, high])
     is_mass = low < high
     # Mirrored to the lower tail, whose logarithm is accurate.
     sign = np.where(low[is_mass] > -high[is_mass], -1, 1)

@@ -11,6 +11,7 @@ from skunc._calibration.evidence import Evidence
 from skunc._calibration.side_model import SideModel, can_learn_from
 from skunc._data.tables.batch import Batch
 from skunc._maths.decomposition import Outputs
+from skunc._maths.leak import Heading
 from skunc._maths.polyline import Polyline
 from skunc._maths.support import Support
 from skunc._saved.parts import Saved
@@ -29,6 +30,7 @@ class Forecast(NamedTuple):
     std: np.ndarray
     residuals: np.ndarray | None = None
     scores: np.ndarray | None = None
+    heading: Heading | None = None
 
 
 @dataclass(frozen=True)
@@ -52,9 +54,10 @@ class ErrorModel(Saved, saved_as="error model"):
         for n, (y, tail) in enumerate(zip(evidence.targets.T, lines, strict=True)):
             own = moments.of_target(n)
             to_score: Callable = tail
-            if can_learn_from(evidence) and np.ptp(y):
-                shape = Shape.of(y, own, tail, support[n])
-                model, outputs = ShapeModel.fit(evidence, y, own, shape, support[n])
+            if can_learn_from(evidence) and np.ptp(support[n].observed(y)):
+                kept = support[n].observed(y)  # Strays and fractions shape nothing.
+                shape = Shape.of(kept, own, tail, support[n])
+                model, outputs = ShapeModel.fit(evidence, kept, own, shape, support[n])
                 if model is not None:
                     shapes[n] = model
                     to_score = partial(model.shape.scores, outputs, own)

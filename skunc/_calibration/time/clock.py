@@ -28,9 +28,9 @@ class Drift(Saved, saved_as="drift"):
 
     view: View
     column: int
-    last: float
-    span: float
-    sizes: np.ndarray
+    last: float = np.nan
+    span: float = np.nan
+    sizes: np.ndarray | float = 0.0
 
     def times(self, batch: Batch) -> np.ndarray:
         return self.view.read(batch)[:, self.column]

@@ -18,8 +18,8 @@ from .schema import Cells, Schema
 class Batch:
     """``X`` is the rows as they were given.
 
-    A part of a batch takes its cells from the whole, since any row may be the one that
-    shows how the others are spelled. Arrays of numbers need no such copy.
+    A part of a batch takes its cells from the whole, so that each distinct text is
+    parsed once, and errors count the user's rows. Arrays of numbers need no such copy.
     """
 
     def __init__(self, X: Table) -> None:
@@ -87,11 +87,13 @@ class Batch:
 
     def _read(self, schema: Schema) -> Cells:
         if id(schema) not in self._cells:
+            cells = None
             if self._whole is None or self._holds_numbers():
                 cells = schema.read(self.X)
-            else:
+            if self._whole is not None and (cells is None or cells.error):
                 numbers, error = self._whole._read(schema)
                 cells = Cells(numbers[self._rows], error)
+            assert cells is not None
             self._cells[id(schema)] = schema, cells  # Holding it keeps its id its own.
         return self._cells[id(schema)][1]
 

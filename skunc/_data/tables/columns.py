@@ -12,7 +12,7 @@ from sklearn.utils import check_array
 
 from skunc._types import Table
 
-from .rows import is_frame
+from .rows import column_names, is_frame, named_columns
 
 _MOST_DENSE_CELLS = 100_000_000
 
@@ -49,8 +49,27 @@ def find_column(names: Sequence[Hashable], wanted: object, argument: str) -> int
         return int(wanted) % len(names)
     raise ValueError(
         f"{argument}={wanted!r} is none of the {len(names)} columns of X, which start "
-        f"{names[:8]}. Give a name or a position. If an earlier step drops the column "
-        "or its name, move that step inside the base."
+        f"{list(names[:8])}. Give a name or a position. If an earlier step drops "
+        "the column or its name, move that step inside the base."
+    )
+
+
+def refuse_repeated_header(X: Table) -> None:
+    """Files that were joined may hold their header as a row, which makes all text."""
+    if len(names := column_names(X) or []) < 2:
+        return
+    is_header = None
+    for name, cells in named_columns(X):
+        values = _from_sequence(cells)
+        if values.dtype.kind != "O" or not isinstance(name, str):
+            return
+        is_name = pd.Series(values).isin([name]).to_numpy()
+        # A ticked box may hold its column's name, but not only where all are ticked.
+        if not is_name.any() or (is_header is not None and any(is_header != is_name)):
+            return
+        is_header = is_name
+    raise ValueError(
+        f"Row {np.argmax(is_name)} of X repeats the header {names!r:.80}. Drop it."
     )
 
 

@@ -1,10 +1,8 @@
 """Columns of dates and times, as days since 1970 on one zone's clock."""
 
-import re
 from dataclasses import dataclass
-from datetime import datetime, timezone
+from datetime import timezone
 from typing import ClassVar, Self
-from zoneinfo import ZoneInfo, available_timezones
 
 import numpy as np
 import pandas as pd
@@ -12,90 +10,89 @@ import pandas as pd
 from skunc._saved.parts import Saved
 
 from .columns import Values
+from .date_text import is_ambiguous, middle_of_short_years, parse, shows_day_first
 from .text import MARK, Reading, is_mostly, tidy, unreadable
 
-_OFFSET = re.compile(
-    r"(.*:\d\d(?:\.\d+)?(?: ?[AaPp][Mm])?) ?"
-    r"(?:Z|UTC|GMT|(?:UTC|GMT)?([-+])(\d\d):?(\d\d)?)"
-)
-_YEAR_LAST = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(?:\d{4}|\d\d)(?![\d.])")
-_QUARTER = re.compile(r"(\d{4})[- ]?[Qq]([1-4])")
-_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-# pandas would also make dates of "May" and "3rd", in whatever year it is.
-_WHOLE_DATE = re.compile(
-    rf"(?i){_YEAR_LAST.pattern}|\d{{4}}[-/.]\d\d?[-/.]\d|\d\d?[-/]\d{{4}}$"
-    rf"|\d\d?[- ]?{_MONTH}[- ]?\d\d|(?=.*\b{_MONTH}\b).*\b\d{{4}}\b"
-)
-_PROBE = 50  # So many values show whether a column is worth parsing, or a zone trying.
+_PROBE = 50  # So many values show whether a column is worth parsing.
 
 
 @dataclass(frozen=True)
 class Dates(Saved, saved_as="dates"):
-    """``day_first`` says how to read 01/02/2024, if training showed that."""
+    """``day_first`` says how to read 01/02/2024, if training showed that.
+
+    A year of two digits is the one nearest to the ``middle_year``.
+    """
 
     zone: str | None = None
     day_first: bool | None = None
+    middle_year: int = 2019
 
     holds: ClassVar[str] = "date"
 
     @classmethod
     def of_array(cls, values: Values) -> Self:
-        if (zone := getattr(values, "tz", None)) is None:
-            return cls()
-        name = getattr(zone, "key", None) or getattr(zone, "zone", None)
-        return cls(name or _find_zone(*_clocks(values.dropna())))
+        (local, offsets), zone = _clocks(values), getattr(values, "tz", None)
+        return cls(_zone_name(zone, offsets), None, _middle_year(local))
 
     @classmethod
     def of_cells(cls, distinct: list) -> Self | None:
-        """Return None unless these values, of which none is blank, are dates."""
+        """Settle the spelling of these values, or return None if few are dates."""
         texts = [text for text in map(tidy, distinct) if not MARK.fullmatch(text)]
-        if not texts or np.isnat(_parse(texts[:_PROBE], None)[0]).mean() > 0.5:
+        probed, _ = parse(texts[:_PROBE], None, cls.middle_year)
+        if not texts or np.isnat(probed).mean() > 0.5:
             return None
-        day_first = _shows_day_first(texts)
-        local, offsets = _parse(texts, day_first)
+        middle = middle_of_short_years(texts)
+        local, offsets = parse(texts, None, middle or cls.middle_year)
         if not is_mostly(is_read := ~np.isnat(local)):
             return None
-        if np.mean(has_zone := ~np.isnat(offsets[is_read])) < 0.5:
-            return cls(None, day_first)
-        rows = np.flatnonzero(is_read)[has_zone]
-        return cls(_find_zone(local[rows], offsets[rows]), day_first)
+        shown = [order for order in map(shows_day_first, texts) if order is not None]
+        day_first = bool(np.mean(shown) >= 0.5) if shown else None
+        has_zone = np.isnat(offsets[is_read]).mean() <= 0.5
+        stated = getattr(distinct[0], "tzinfo", None)
+        zone = _zone_name(stated, offsets) if has_zone else None
+        return cls(zone, day_first, middle or _middle_year(local))
 
     def read(self, values: Values) -> Reading:
         if values.dtype.kind == "M":
-            return self._on_own_clock(values, *_clocks(values))
-        codes, cells = pd.factorize(values)
+            days, is_mixed = self._on_own_clock(*_clocks(values), is_text=False)
+            if not is_mixed.any():
+                return Reading(days)
+            row = int(is_mixed.argmax())
+            return Reading(days, self._mixed_zones(values[row]), row)
+        rows, cells = pd.factorize(values)
         texts = [*map(tidy, cells)]
-        if (day_first := _shows_day_first(texts)) is None:
-            day_first = self.day_first
-        local, offsets = _parse(texts, day_first)
-        days, problem = self._on_own_clock(texts, local, offsets)
-        for text in np.array(texts, object)[np.isnat(local)]:
-            if not (problem or MARK.fullmatch(text)):
-                problem = unreadable("dates", text)
-        if day_first is None and (text := next(filter(_is_ambiguous, texts), None)):
-            days[:] = np.nan
-            problem = (
-                f"held dates in training, but has the value {text!r}, and none shows "
-                "whether the day or the month is first. Convert it with "
-                "pandas.to_datetime(..., dayfirst=...)."
-            )
-        return Reading(np.append(days, np.nan)[codes], problem)
+        local, offsets = parse(texts, self.day_first, self.middle_year)
+        days, is_mixed = self._on_own_clock(local, offsets, is_text=True)
+        results: list[float | str] = days.tolist()
+        for place, text in enumerate(texts):
+            if is_ambiguous(text, self.day_first):
+                results[place] = (
+                    f"held dates in training, but has the value {text!r}, whose order "
+                    "of day, month and year is not one that training showed. Convert "
+                    "it with pandas.to_datetime, and its dayfirst or format."
+                )
+            elif is_mixed[place]:
+                results[place] = self._mixed_zones(text)
+            elif np.isnat(local[place]) and not MARK.fullmatch(text):
+                results[place] = unreadable("dates", text)
+        return Reading.of_cells(rows, results)
 
     def _on_own_clock(
-        self, cells: Values, local: np.ndarray, offsets: np.ndarray
-    ) -> Reading:
+        self, local: np.ndarray, offsets: np.ndarray, is_text: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the days, and mark the times that lack a zone or have one too many."""
         is_mixed = ~np.isnat(local) & (np.isnat(offsets) == bool(self.zone))
         if self.zone:
             utc = pd.DatetimeIndex(local - offsets, tz="UTC")
             local = utc.tz_convert(self.zone).tz_localize(None).to_numpy()
-        if not is_mixed.any():
-            return Reading(in_days(local))
-        return Reading(
-            np.where(is_mixed, np.nan, in_days(local)),
+        return np.where(is_mixed, np.nan, in_days(local)), is_mixed
+
+    def _mixed_zones(self, cell: object) -> str:
+        return (
             f"held dates {f'in {self.zone}' if self.zone else 'with no time zone'} in "
-            f"training, but has the value '{cells[is_mixed.argmax()]}', which has "
+            f"training, but has the value '{cell}', which has "
             f"{'no' if self.zone else 'a'} zone. Give all a zone or none, with "
-            "dt.tz_localize.",
+            "dt.tz_localize."
         )
 
 
@@ -111,64 +108,14 @@ def _clocks(dates: Values) -> tuple[np.ndarray, np.ndarray]:
     return local, local - np.asarray(dates.tz_convert(None))
 
 
-def _parse(texts: list[str], day_first: bool | None) -> tuple[np.ndarray, np.ndarray]:
-    """Return the local times, and their offsets from UTC or NaT."""
-    clocks, offsets = np.array(texts, object), np.full(len(texts), "NaT", "m8[m]")
-    for place, text in enumerate(texts):
-        if found := _OFFSET.fullmatch(text):
-            clocks[place], sign, hours, minutes = found.groups("0")
-            size = 60 * int(hours) + int(minutes)
-            offsets[place] = -size if sign == "-" else size
-        elif found := _QUARTER.fullmatch(text):
-            clocks[place] = f"{found[1]}-{3 * int(found[2]) - 2:02}"
-    local = np.full(len(texts), "NaT", "M8[us]")
-
-    def fill(rows: list, **options: object) -> None:
-        if rows:
-            dates = pd.to_datetime(
-                clocks[rows], errors="coerce", utc=True, cache=False, **options
-            )
-            local[rows] = dates.tz_convert(None)
-
-    fill([n for n, text in enumerate(texts) if text[:4].isdigit()], format="ISO8601")
-    rest: list = [
-        n for n in np.flatnonzero(np.isnat(local)) if _WHOLE_DATE.match(clocks[n])
-    ]
-    # A zone's name, such as CST, stands for several offsets.
-    rest = [n for n in rest if not re.search(r"\b[A-Z]{2,3}T$", clocks[n])]
-    fill([n for n in rest if not _YEAR_LAST.match(clocks[n])], format="mixed")
-    # pandas swaps day and month silently, so cells against the order are left out.
-    rest = [n for n in rest if _YEAR_LAST.match(clocks[n])]
-    rest = [
-        n for n in rest if day_first in (None, _shows_day_first([texts[n]], day_first))
-    ]
-    fill(rest, format="mixed", dayfirst=bool(day_first))
-    return local, offsets
+def _zone_name(stated: object, offsets: np.ndarray) -> str | None:
+    """Offsets alone do not name a zone, so all count by the least, as in winter."""
+    if name := getattr(stated, "key", None) or getattr(stated, "zone", None):
+        return name
+    known = offsets[~np.isnat(offsets)].astype("m8[s]")
+    return str(timezone(known.min().item())) if len(known) else None
 
 
-def _shows_day_first(texts: list[str], default: bool | None = None) -> bool | None:
-    for found in filter(None, map(_YEAR_LAST.match, texts)):
-        first, second = int(found[1]), int(found[3])
-        if max(first, second) > 12:
-            return first > 12
-        if found[2] == ".":  # No country puts dots after a leading month.
-            default = True
-    return default
-
-
-def _is_ambiguous(text: str) -> bool:
-    return bool((found := _YEAR_LAST.match(text)) and int(found[1]) != int(found[3]))
-
-
-def _find_zone(local: np.ndarray, offsets: np.ndarray) -> str:
-    """Name a zone whose clock showed these times, since a file keeps only offsets."""
-    if len(distinct := np.unique(offsets).astype("m8[s]")) < 2:
-        return str(timezone(distinct[0].item())) if len(distinct) else "UTC"
-    utc = pd.DatetimeIndex(local - offsets, tz="UTC")
-    probe: datetime = utc[offsets.argmin()].floor("s").to_pydatetime()
-    for name in sorted(available_timezones()):
-        if probe.astimezone(ZoneInfo(name)).utcoffset() == distinct[0].item() and (
-            np.array_equal(utc.tz_convert(ZoneInfo(name)).tz_localize(None), local)
-        ):
-            return name
-    return "UTC"
+def _middle_year(dates: np.ndarray) -> int:
+    years = 1970 + dates[~np.isnat(dates)].astype("M8[Y]").astype(int)
+    return int(np.median(years)) if len(years) else Dates.middle_year

@@ -38,7 +38,7 @@ class Levels(Saved, saved_as="levels"):
     @classmethod
     def of(cls, distinct: list, counts: np.ndarray, has_gaps: bool) -> Self:
         texts = [*map(tidy, distinct)]
-        keys = texts if _case_matters(texts) else [text.casefold() for text in texts]
+        keys = level_keys(texts)
         gaps = {key for key in keys if BLANK.fullmatch(key)}
         lost = {keys[n] for n, text in enumerate(texts) if text in _LOST_IN_FILES}
         if len(lost) == 1 and not (has_gaps or gaps):
@@ -69,16 +69,16 @@ class Levels(Saved, saved_as="levels"):
 
     def read(self, values: Values) -> Reading:
         rows, cells = factorize(values)
-        codes = [*map(self._find, cells)]
-        numbers, problem = np.array([*codes, np.nan], np.float64), None
-        if _AMBIGUOUS in codes:
-            text = tidy(cells[codes.index(_AMBIGUOUS)])
-            problem = (
-                "held levels in training that differ only in their spelling, and the "
-                f"value {text!r} could be any of them. Spell it as in training, and "
-                "read it as text."
-            )
-        return Reading(np.where(numbers == _AMBIGUOUS, np.nan, numbers)[rows], problem)
+        return Reading.of_cells(rows, [*map(self._read_cell, cells)])
+
+    def _read_cell(self, cell: object) -> float | str:
+        if (code := self._find(cell)) != _AMBIGUOUS:
+            return code
+        return (
+            "held levels in training that differ only in their spelling, and the "
+            f"value {tidy(cell)!r} could be any of them. Spell it as in training, and "
+            "read it as text."
+        )
 
     def _find(self, cell: object) -> float:
         if (code := self._table.get(_hash_as_given(cell))) is not None:
@@ -124,13 +124,15 @@ def _loosely(cell: object) -> str:
     return _FLAGS.get(text, text)
 
 
-def _case_matters(texts: list[str]) -> bool:
-    """It does in codes such as AA and Aa, or aBc and AbC, but not in Oslo and OSLO."""
+def level_keys(texts: list[str]) -> list[str]:
+    """Case matters in codes such as AA and Aa, or aBc and AbC, but not in OSLO."""
     spellings = defaultdict(set)
     for text in texts:
         spellings[text.casefold()].add(text)
     clashes = {key: found for key, found in spellings.items() if len(found) > 1}
-    return all(len(key) <= _SHORT_CODE for key in clashes) or any(
+    if any(
         len(found - {key, key.upper(), key.title(), key.capitalize()}) > 1
         for key, found in clashes.items()
-    )
+    ):
+        return texts
+    return [text if len(text) <= _SHORT_CODE else text.casefold() for text in texts]

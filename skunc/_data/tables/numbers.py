@@ -1,14 +1,17 @@
 """Columns of numbers, however they are spelled. Flags and durations are among them."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import partial
 from numbers import Real
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
+from skunc._maths.robust import SEVERAL
 from skunc._saved.parts import Saved
 
 from .columns import Values, factorize
@@ -24,6 +27,7 @@ _AMOUNT = re.compile(
     rf"(?P<after> ?(?:[%{_SIGNS}]|(?:°|[^\W\d])[\w/]{{0,7}}))?(?P<close>\)?)"
 )
 _DURATION = re.compile(r"(-?\d+ days?,?)? ?([-+]?\d+:\d\d(:\d\d(\.\d+)?)?)?")
+_CLOCK = re.compile(r"(\d+):\d\d(:.*)?")
 # For each decimal mark, digits that may be grouped by another.
 _DIGITS = {
     mark: re.compile(
@@ -34,6 +38,8 @@ _DIGITS = {
 }
 _BOUND = re.compile(r"^[<>≤≥]=? ?(?=[-.\d])|(?<=\d)\+$")  # Counts as its number.
 _DASHES = {"-", "--", ".", "\N{EN DASH}", "\N{EM DASH}"}
+_CODE = re.compile(r"\d*[A-Za-z]{0,2}\d*")  # Such as 22, X and 136A.
+_TOO_LONG = re.compile(r"\d{16,}")  # For a float to hold.
 
 
 class _Cell(NamedTuple):
@@ -43,11 +49,20 @@ class _Cell(NamedTuple):
     comma: float
     unit: str = ""
 
+    @property
+    def is_number(self) -> bool:
+        return self.point == self.point or self.comma == self.comma
+
+    @property
+    def is_ambiguous(self) -> bool:
+        return self.point < self.comma or self.point > self.comma
+
 
 @dataclass(frozen=True)
 class Numbers(Saved, saved_as="numbers"):
     """``unit`` is what stood beside every number, and ``mark`` the decimal mark if text
-    showed it. Durations count in days, and yes and no as 1 and 0.
+    showed it. Durations count in days, and yes and no as 1 and 0. ``12:30`` is hours
+    and minutes, unless the column ``has_minutes`` first.
 
     Flags and times of day could as well be a category's levels, so they are open:
     other text is a new level, which counts as a gap.
@@ -56,6 +71,7 @@ class Numbers(Saved, saved_as="numbers"):
     unit: str = ""
     mark: str | None = None
     is_open: bool = False
+    has_minutes: bool = False
 
     holds: ClassVar[str] = "number"
 
@@ -76,34 +92,20 @@ class Numbers(Saved, saved_as="numbers"):
 
     @classmethod
     def of_cells(cls, distinct: list) -> Self | None:
-        """Return None unless these values, of which none is blank, are numbers."""
-        texts = [*map(tidy, distinct)]
-        cells = [
-            c for c, t in zip(distinct, texts, strict=True) if not MARK.fullmatch(t)
-        ]
-        point, comma, units = _parse_all(cells)
-        is_many = len(cells) > MANY_VALUES
-        symbols = {text for text in texts if re.fullmatch(r"\W+", text)}
-        has_bounds = any(map(_BOUND.search, texts))
-        is_graded = len(symbols) > 1 or symbols - _DASHES or has_bounds
-        if is_graded and not is_many:
-            return None  # Such as 0, + and ++, or 2, 3 and 4+.
-        is_number = ~np.isnan(point) | ~np.isnan(comma)
-        found = set(units[is_number])
-        words = found - _CURRENCIES - {"", "%", DURATIONS}
-        # "12 kg" among "500 g" is a fault. "12A" is a name, even if all end in A.
-        is_lettered = all(len(u) == 1 for u in words) and not np.any(point % 1 > 0)
-        if words and (is_lettered or not is_many or len(found) > 1):
-            is_number &= [u not in words or (is_many and u[0] == " ") for u in units]
-        if not is_mostly(is_number):
+        """Settle the spelling of these values, or return None if few are numbers."""
+        cells = [_parse(cell) for cell in distinct if not MARK.fullmatch(tidy(cell))]
+        if not is_mostly([cell.is_number for cell in cells]):
             return None
-        unit = max(sorted(found), key=lambda unit: (bool(unit), np.sum(units == unit)))
-        if unit not in _CURRENCIES and np.mean(units == unit) < 0.5:
+        point, comma = np.transpose([cell[:2] for cell in cells])
+        units = Counter(cell.unit for cell in cells if cell.is_number)
+        unit = max(sorted(units), key=lambda unit: (bool(unit), units[unit]))
+        if unit not in _CURRENCIES and units[unit] < len(cells) / 2:
             unit = ""
         is_open = unit == DURATIONS or bool(np.isin(point, (0, 1)).all())
         mark = "," if np.isnan(comma).sum() < np.isnan(point).sum() else "."
         is_shown = not np.array_equal(point, comma, equal_nan=True)
-        return cls(unit.strip(), mark if is_shown else None, is_open)
+        has_minutes = unit == DURATIONS and _has_minutes([*map(tidy, distinct)])
+        return cls(unit, mark if is_shown else None, is_open, has_minutes)
 
     def read(self, values: Values) -> Reading:
         kind = values.dtype.kind
@@ -111,9 +113,14 @@ class Numbers(Saved, saved_as="numbers"):
             return Reading(values / _DAY)
         if kind in "biuf" and self.takes(""):
             return Reading(values.astype(np.float64, copy=False))
-        codes, distinct = factorize(values)
-        numbers, problem = self._read_distinct(list(distinct))
-        return Reading(np.append(numbers, np.nan)[codes], problem)
+        rows, distinct = factorize(values)
+        cells = [_parse(cell, self.has_minutes) for cell in distinct]
+        # Beside 1.200, a cell such as 12,50 casts doubt on both.
+        takes_commas = self.mark is None and not any(
+            cell.is_ambiguous for cell in cells
+        )
+        read_cell = partial(self._read_cell, takes_commas=takes_commas)
+        return Reading.of_cells(rows, [*map(read_cell, distinct, cells)])
 
     def takes(self, unit: str) -> bool:
         """A bare 0.5 may be half a percent or half of all, and a day or a second."""
@@ -123,55 +130,73 @@ class Numbers(Saved, saved_as="numbers"):
             return unit in _CURRENCIES
         return not unit and self.unit not in ("%", DURATIONS)
 
-    def _read_distinct(self, cells: list) -> Reading:
-        point, comma, units = _parse_all(cells)
-        first, second = (comma, point) if self.mark == "," else (point, comma)
-        is_number = ~np.isnan(point) | ~np.isnan(comma)
-        numbers = second if np.isnan(second).sum() < np.isnan(first).sum() else first
-        problem, is_shown = None, np.any(np.isnan(point) != np.isnan(comma))
-        for place, (cell, unit) in enumerate(zip(cells, units, strict=True)):
-            if np.isnan(numbers[place]):
-                word = tidy(cell).lower()
-                if self.is_open:
-                    numbers[place] = np.nan if self.unit else FLAGS.get(word, np.nan)
-                elif is_number[place] or not MARK.fullmatch(word):
-                    problem = problem or unreadable("numbers", cell)
-            elif numbers[place] and not self.takes(unit.strip()):
-                numbers[place] = np.nan
-                if self.is_open and isinstance(cell, str):
-                    continue
-                problem = problem or (
-                    f"held numbers {_described(self.unit)} in training, but has the "
-                    f"value {cell!r}. Give all in one unit, spelled as in training."
-                )
-            elif not (self.mark or is_shown) and abs(point[place]) > abs(comma[place]):
-                numbers[place] = np.nan
-                problem = problem or (
-                    f"held numbers in training, but has the value {cell!r}, whose "
-                    "comma may mark thousands or decimals. Convert it, as with "
-                    "read_csv's thousands or decimal."
-                )
-        return Reading(numbers, problem)
+    def _read_cell(
+        self, cell: object, parsed: _Cell, takes_commas: bool
+    ) -> float | str:
+        """Return its number, or what is wrong with it."""
+        point, comma, unit = parsed
+        is_comma = self.mark == "," or (takes_commas and point != point)
+        number = comma if is_comma else point
+        if not parsed.is_number:
+            word = tidy(cell).lower()
+            if self.is_open:
+                return np.nan if self.unit else FLAGS.get(word, np.nan)
+            return np.nan if MARK.fullmatch(word) else unreadable("numbers", cell)
+        if number and not self.takes(unit):
+            if self.is_open and isinstance(cell, str):
+                return np.nan
+            held = f"as {self.unit}" if self.unit else "with no unit"
+            return (
+                f"held numbers {held} in training, but has the value {cell!r}. Give "
+                "all in one unit, spelled as in training."
+            )
+        if number != number or (self.mark is None and abs(point) > abs(comma)):
+            return (
+                f"held numbers with the decimal mark {self.mark or '.'!r} in training, "
+                f"but has the value {cell!r}, whose mark may part thousands or "
+                "decimals. Convert it, as with read_csv's thousands or decimal."
+            )
+        return number
 
 
-def _described(unit: str) -> str:
-    return f"as {unit}" if unit else "with no unit"
+def are_names(distinct: list, n_rows: int) -> bool:
+    """Tell whether cells that are mostly spelled like numbers only name things."""
+    texts = [tidy(cell) for cell in distinct if isinstance(cell, str)]
+    symbols = {text for text in texts if re.fullmatch(r"\W+", text)}
+    texts = [text for text in texts if not MARK.fullmatch(text)]
+    cells, is_few = [*map(_parse, texts)], len(distinct) <= MANY_VALUES
+    units = {cell.unit for cell in cells} - _CURRENCIES - {"", "%", DURATIONS}
+    is_graded = len(symbols) > 1 or symbols - _DASHES or any(map(_BOUND.search, texts))
+    if is_few and (is_graded or units):  # Such as + and ++, 3 and 4+, or 2nd and 3rd.
+        return True
+    if any(map(_TOO_LONG.fullmatch, texts)):
+        return True
+    if all(map(_CODE.fullmatch, texts)) and not all(map(str.isdigit, texts)):
+        return len(units) != 1 or len(min(units)) == 1  # But 12kg is a number.
+    # Versions 3.1 and 3.10, or codes 038 and 38, would become one value.
+    plain = {text.removesuffix(".0") for text in texts if re.fullmatch(r"[\d.]+", text)}
+    n_values = len({_value(text, ".") for text in plain})
+    return n_values < len(plain) and SEVERAL * len(distinct) <= max(n_rows, 100)
 
 
-def _parse_all(cells: list) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    point, comma, units = np.array([*map(_parse, cells)], object).reshape(-1, 3).T
-    return point.astype(float), comma.astype(float), units
+def _has_minutes(texts: list[str]) -> bool:
+    """59:59 is minutes and seconds, unless other cells show as many hours."""
+    clocks = list(filter(None, map(_CLOCK.fullmatch, texts)))
+    short = max((int(found[1]) for found in clocks if not found[2]), default=0)
+    hours = max((int(found[1]) for found in clocks if found[2]), default=np.inf)
+    return hours < 24 < short < 60
 
 
-def _parse(cell: object) -> _Cell:
-    if isinstance(cell, Real | Decimal | np.bool_) and not isinstance(
-        cell, np.timedelta64
-    ):
+def _parse(cell: object, has_minutes: bool = False) -> _Cell:
+    is_duration = isinstance(cell, np.timedelta64)  # NumPy calls it an integer.
+    if isinstance(cell, Real | Decimal | np.bool_) and not is_duration:
         return _Cell(float(cell), float(cell))
     text = _BOUND.sub("", tidy(cell))
     if text and _DURATION.fullmatch(text):
-        days = pd.to_timedelta(text + ":00" * (text.count(":") == 1), errors="coerce")
-        return _Cell(days / pd.Timedelta(_DAY), days / pd.Timedelta(_DAY), DURATIONS)
+        if text.count(":") == 1:
+            text = f"0:{text}" if has_minutes else f"{text}:00"
+        days = pd.to_timedelta(text, errors="coerce") / pd.Timedelta(_DAY)
+        return _Cell(days, days, DURATIONS)
     found = _AMOUNT.fullmatch(text)
     if found is None or (found["sign"] == "(") != bool(found["close"]):
         try:  # Such as "1.e3" and "inf".
@@ -182,7 +207,7 @@ def _parse(cell: object) -> _Cell:
     sign = -1 if found["sign"] in ("-", "(") or found["minus"] else 1
     point, comma = (sign * _value(found["digits"], mark) for mark in ".,")
     unit = found["before"] + (found["after"] or "")
-    return _Cell(point, comma, unit if unit[-1:].isalnum() else unit.strip())
+    return _Cell(point, comma, unit.strip())
 
 
 def _value(digits: str, mark: str) -> float:

@@ -29,6 +29,10 @@ def as_indexable(X: Table, name: str = "X") -> Table:
     """Return ``X`` itself if its rows can be picked, and an equivalent otherwise."""
     if sparse.issparse(X):
         return X.tocsr()
+    if nw.dependencies.is_pyarrow_table(X):
+        return _without_views(X)
+    if nw.dependencies.is_polars_dataframe(X):
+        return _without_long_integers(X)
     if isinstance(X, Mapping):
         _check_lengths(X, name)
     if hasattr(X, "__getitem__") and hasattr(X, "__len__") and not isinstance(X, str):
@@ -39,6 +43,20 @@ def as_indexable(X: Table, name: str = "X") -> Table:
         f"{name} must be an array, a data frame or a list of rows; got "
         f"{type(X).__name__} {X!r:.40}."
     )
+
+
+def _without_long_integers(frame: Table) -> Table:
+    """NumPy has no integers of 128 bits."""
+    long = [name for name, dtype in frame.schema.items() if "Int128" in str(dtype)]
+    return frame.cast(dict.fromkeys(long, float)) if long else frame
+
+
+def _without_views(table: Table) -> Table:
+    """Arrow cannot pick rows from a column of string views."""
+    for place, field in enumerate(table.schema):
+        if field.type == "string_view":
+            table = table.set_column(place, field.name, table[place].cast("string"))
+    return table
 
 
 def _check_lengths(columns: Mapping, name: str) -> None:

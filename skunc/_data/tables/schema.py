@@ -14,7 +14,7 @@ from skunc._types import Table
 from .columns import Column, read_columns
 from .dates import Dates
 from .levels import Identifiers, Levels
-from .numbers import Numbers
+from .numbers import Numbers, are_names
 from .text import BLANK, MANY_VALUES, tidy
 
 Meaning = Numbers | Dates | Levels | Identifiers
@@ -64,10 +64,10 @@ class Schema(Saved, saved_as="schema"):
             numbers, names, error = self._read_columns(read_columns(X))
         if (infinite := np.isinf(numbers)).any():
             numbers = np.where(infinite, np.nan, numbers)
+            row, column = np.argwhere(infinite)[0]
             error = error or ValueError(
-                "Input X contains infinity in column "
-                f"{names[infinite.any(axis=0).argmax()]!r}. Replace it with a number, "
-                "or with NaN if it is unknown."
+                f"Input X contains infinity in column {names[column]!r}, in row {row}. "
+                "Replace it with a number, or with NaN if it is unknown."
             )
         return Cells(numbers, error)
 
@@ -83,20 +83,20 @@ class Schema(Saved, saved_as="schema"):
             )
         numbers = np.empty((len(columns), len(columns[0].values)))
         error: Exception | None = None
-        for (name, values), meaning, row in zip(
+        for (name, values), meaning, own in zip(
             columns, self.meanings, numbers, strict=True
         ):
             try:
-                row[:], problem = meaning.read(values)
+                own[:], problem, row = meaning.read(values)
             except TypeError as cause:
-                row[:], problem = np.nan, None
+                own[:], problem = np.nan, None
                 error = error or TypeError(
                     f"Column {name!r} holds lists or the like ({cause}). Each cell of "
                     "the X argument must be a string, a number or a date: split or "
                     "drop it."
                 )
             if problem:
-                error = error or ValueError(f"Column {name!r} {problem}")
+                error = error or ValueError(f"Row {row}: Column {name!r} {problem}")
         return numbers.T, [column.name for column in columns], error
 
 
@@ -123,7 +123,10 @@ def _of_objects(values: np.ndarray | pd.Categorical) -> Meaning:
     cells = [cell for cell in distinct if not BLANK.fullmatch(tidy(cell))]
     found: Meaning | None = Numbers.of_flags(cells)
     if not isinstance(values, pd.Categorical):
-        found = found or Numbers.of_cells(cells) or Dates.of_cells(cells)
+        numbers = Numbers.of_cells(cells)
+        if numbers is None or not are_names(cells, len(values)):
+            found = found or numbers
+        found = found or Dates.of_cells(cells)
     if found is not None:
         return found
     counts = np.bincount(codes + 1, minlength=len(distinct) + 1)

@@ -6,6 +6,7 @@ from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 MANY_VALUES = 20  # Up to so many distinct values may be anything's names.
 
@@ -19,10 +20,22 @@ _INVISIBLE = {0x200B: None, 0xFEFF: None, 0x2212: "-", 0x2019: "'"}
 
 
 class Reading(NamedTuple):
-    """A number for each cell, and what is wrong with any that are NaN for a fault."""
+    """A number for each row, and the first that is NaN for a fault, with that."""
 
     numbers: np.ndarray
     problem: str | None = None
+    row: int = 0
+
+    @classmethod
+    def of_cells(cls, rows: np.ndarray, cells: list[float | str]) -> "Reading":
+        """Spread each distinct cell's number, or its problem, as ``factorize`` says."""
+        is_wrong = [isinstance(cell, str) for cell in cells]
+        numbers = [np.nan if isinstance(cell, str) else cell for cell in cells]
+        spread = np.array([*numbers, np.nan], np.float64)[rows]
+        if not any(is_wrong):
+            return cls(spread)
+        place = is_wrong.index(True)
+        return cls(spread, str(cells[place]), int(np.argmax(rows == place)))
 
 
 def tidy(value: object) -> str:
@@ -38,9 +51,9 @@ def tidy(value: object) -> str:
     return text[:-1] if text[-1:] == "." and text[-2:-1].isalnum() else text
 
 
-def is_mostly(is_read: np.ndarray) -> bool:
+def is_mostly(is_read: ArrayLike) -> bool:
     """Tell whether the distinct values that are not read can only be mistakes."""
-    n_read, n_unread = np.sum(is_read), np.sum(~is_read)
+    n_read, n_unread = np.sum(is_read), np.sum(np.logical_not(is_read))
     is_nearly_all = n_read > MANY_VALUES and n_unread <= max(3, n_read / 10)
     return bool(n_read and (not n_unread or is_nearly_all))
 
@@ -48,5 +61,5 @@ def is_mostly(is_read: np.ndarray) -> bool:
 def unreadable(held: str, cell: object) -> str:
     return (
         f"held {held} in training, but has the value {cell!r:.60}. Correct it, or mark "
-        'it as missing. If the values are only names, fit with astype("category").'
+        "it as missing. If the values are only names, make them categorical for fit."
     )

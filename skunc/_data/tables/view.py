@@ -1,7 +1,7 @@
 """Find a table in whatever the ensemble is given."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +11,7 @@ from skunc._saved.parts import Saved
 from skunc._types import Estimator, Table
 
 from .batch import Batch
+from .levels import Identifiers
 from .schema import Schema, is_numeric
 
 # Of a wider table, so many of the fullest columns are kept, and the others summed.
@@ -50,6 +51,23 @@ class View(Saved, saved_as="view"):
         if np.isnan(batch.cells(schema)).all():
             return None
         return cls(steps, kept, schema, names or schema.names)
+
+    @classmethod
+    def of_column(cls, batch: Batch, position: int) -> Self:
+        """View one column of a wide matrix."""
+        kept = np.array([position])
+        schema = _narrowed(batch, kept).schema
+        return cls((), kept, schema, [position, _OTHER_COLUMNS])
+
+    def without_dates(self) -> Self:
+        """Read every date as a gap."""
+        if "date" not in self.schema.holds:
+            return self
+        meanings = [
+            Identifiers() if meaning.holds == "date" else meaning
+            for meaning in self.schema.meanings
+        ]
+        return replace(self, schema=replace(self.schema, meanings=meanings))
 
     def read(self, batch: Batch) -> np.ndarray:
         return _narrowed(_transformed(batch, self.steps), self.kept).cells(self.schema)

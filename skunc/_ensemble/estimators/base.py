@@ -25,7 +25,7 @@ from skunc._data.tables.batch import Batch
 from skunc._data.tables.rows import check_length, count_rows, take_rows
 from skunc._data.training_set import TrainingSet
 from skunc._ensemble.committees.base import Committee
-from skunc._ensemble.routing import route_names
+from skunc._ensemble.routing import route_names, with_parameters
 from skunc._ensemble.wrappers import input_names, transformers
 from skunc._maths.decomposition import Outputs
 from skunc._parallel.chunks import Result, map_chunks
@@ -144,6 +144,15 @@ class BaseUncertainty(Saved, BaseEstimator):
         drift = self.clock_.drift
         return None if drift is None else drift.view.names[drift.column]
 
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters. ``estimator__0__alpha`` reaches the first of a list."""
+        base = params.get("estimator", self.estimator)
+        nested = [name for name in params if name.startswith("estimator__")]
+        if nested and not hasattr(base, "set_params"):
+            changes = {name: params.pop(name) for name in nested}
+            params["estimator"] = with_parameters(base, changes, self._network.__name__)
+        return super().set_params(**params)
+
     def get_metadata_routing(self) -> MetadataRouter:
         """Describe what ``fit`` uses itself, and what it passes to the base."""
         fit_to_fit = MethodMapping().add(caller="fit", callee="fit")
@@ -216,7 +225,7 @@ class BaseUncertainty(Saved, BaseEstimator):
         rows, targets = row_keys(data.X), row_keys(data.targets)
         self.seen_rows_: SeenRows | None = SeenRows.of(pair_keys(rows, targets))
         if data.groups is None and self._groups_copies(data):
-            return replace(data, groups=find_copies(rows, targets))
+            return replace(data, groups=find_copies(data.batch, rows, targets))
         return data
 
     def _plan_bags(
@@ -273,7 +282,7 @@ class BaseUncertainty(Saved, BaseEstimator):
 
     def _latest_outcomes(self, X: Table, y: ArrayLike) -> tuple[Table, np.ndarray]:
         """Read the rows and the targets of an update, and put them in time order."""
-        X, targets = self._read_outcomes(X, y)
+        targets, X = self._held_out(X, y), checks.check_query(self, X)
         self._require_calibration("update")
         rows = self.clock_.in_order(Batch(X))[-MOST_OUTCOMES:]
         return take_rows(X, rows), targets[rows]
@@ -282,7 +291,7 @@ class BaseUncertainty(Saved, BaseEstimator):
         """Read the targets of rows that ``fit`` must not have seen."""
         X, targets = self._read_outcomes(X, y)
         if self.seen_rows_ is not None:
-            self.seen_rows_.refuse(pair_keys(row_keys(X), row_keys(targets)))
+            self.seen_rows_.refuse(X, targets)
         return targets
 
     def _rows_to_conformalize(self, X: Table, y: ArrayLike) -> np.ndarray:

@@ -1,6 +1,6 @@
 """The prediction methods of the classifiers."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -23,6 +23,7 @@ from skunc._maths.decomposition import (
     Outputs,
     Uncertainty,
     apply_measure,
+    with_doubt,
 )
 from skunc._models.networks.neural import NeuralClassifier
 from skunc._models.trees.models import TreesClassifier
@@ -73,7 +74,13 @@ class UncertainClassifier(ClassifierMixin, BaseUncertainty):
         checks.require_fitted(self)
         is_ordinal = measure in ORDINAL_MEASURES
         columns = self._ordered_columns(measure) if is_ordinal else slice(None)
-        return self._from_members(lambda p: apply_measure(p[..., columns], measure), X)
+
+        def uncertainty(rows: Batch, outputs: Outputs) -> Uncertainty:
+            members = self._calibrated(rows, outputs)[..., columns]
+            known, doubt = apply_measure(members, measure), self._doubt(rows)
+            return with_doubt(known, doubt, measure, len(self.classes_))
+
+        return self._in_chunks(uncertainty, X)
 
     def predict_set(
         self, X: Table, coverage: float = 0.9, per_class: bool = False
@@ -107,9 +114,9 @@ class UncertainClassifier(ClassifierMixin, BaseUncertainty):
         thresholds = rule.thresholds(coverage, per_class, self.classes_)
 
         def sets(rows: Batch, outputs: Outputs) -> np.ndarray:
-            members, far, doubt = self._calibrated(rows, outputs)
-            doubt = far if rule.knows_drift else doubt
-            return rule.sets(members.mean(axis=0), thresholds, doubt, coverage)
+            probabilities = self._calibrated(rows, outputs).mean(axis=0)
+            doubt = self._doubt(rows, counts_drift=not rule.knows_drift)
+            return rule.sets(probabilities, thresholds, doubt, coverage)
 
         return self._in_chunks(sets, X)
 
@@ -157,18 +164,21 @@ class UncertainClassifier(ClassifierMixin, BaseUncertainty):
     def _from_members(
         self, function: Callable[[np.ndarray], Result], X: Table
     ) -> Result:
-        return self._in_chunks(lambda *chunk: function(self._calibrated(*chunk)[0]), X)
+        return self._in_chunks(lambda *chunk: function(self._calibrated(*chunk)), X)
 
-    def _calibrated(self, batch: Batch, outputs: Outputs) -> Sequence[np.ndarray]:
-        """Return the members' probabilities, the doubt for being far, and all doubt."""
-        members, far = outputs.values, np.zeros(len(batch))
+    def _calibrated(self, batch: Batch, outputs: Outputs) -> np.ndarray:
         if self.calibration_ is None:
-            return members, far, far
+            return outputs.values
+        return self.calibration_.apply(batch, outputs.values)
+
+    def _doubt(self, batch: Batch, counts_drift: bool = True) -> np.ndarray:
+        """Return the chance that training says nothing about a far or late row."""
+        known = np.ones(len(batch))
         if self.reference_ is not None:
-            far = self.reference_.farness(batch, members[0])[:, 0]
-        doubt = 1 - (1 - far) * np.exp(-self.clock_.lateness(batch)[:, 0])
-        members = self.calibration_.apply(batch, members)
-        return self.calibration_.with_guesses(members, doubt), far, doubt
+            known -= self.reference_.doubt(batch)
+        if counts_drift:
+            known *= np.exp(-self.clock_.lateness(batch)[:, 0])
+        return 1 - known
 
     def _stated_columns(self) -> np.ndarray | None:
         if self.class_order_ is None:

@@ -19,13 +19,14 @@ from skunc._calibration.regression.variance import TINY_VARIANCE
 from skunc._calibration.time.backtest import added_variance
 from skunc._calibration.time.clock import Clock
 from skunc._data import checks
-from skunc._data.outliers import without_wild_rows
+from skunc._data.outliers import refuse_wild_targets
 from skunc._data.tables.batch import Batch
-from skunc._data.targets import NumericTarget, read_numbers
+from skunc._data.targets import NumericTarget
 from skunc._data.training_set import TrainingSet
 from skunc._maths.conformal import Interval
 from skunc._maths.decomposition import Outputs, Uncertainty
 from skunc._maths.sampling import ROWS_FOR_A_MEAN, thin
+from skunc._maths.support import Support
 from skunc._models.networks.neural import NeuralRegressor
 from skunc._models.trees.models import TreesRegressor
 from skunc._parallel.chunks import Result
@@ -204,9 +205,15 @@ class UncertainRegressor(RegressorMixin, BaseUncertainty):
     @property
     def support_(self) -> tuple:
         """The lowest and the highest value of each target, infinite at an open end."""
-        support = (self.calibration_.check or self.calibration_).support
+        support = self._support
+        if support.strays is not None:
+            support = support.opened(support.strays.counts > 0)
         shaped = self.target_.shaped
         return shaped(support.low)[()], shaped(support.high)[()]
+
+    @property
+    def _support(self) -> Support:
+        return (self.calibration_.check or self.calibration_).support
 
     @property
     def epistemic_scale_(self) -> float | np.ndarray:
@@ -225,18 +232,23 @@ class UncertainRegressor(RegressorMixin, BaseUncertainty):
     ) -> Result:
         def call(batch: Batch, outputs: Outputs) -> Result:
             late = unseen = (clock or self.clock_).lateness(batch)
+            members, heading = outputs.values, None
             if self.reference_ is not None:
-                unseen = late + self.reference_.farness(batch, outputs.values.mean(0))
+                far = self.reference_.farness(batch, members.mean(axis=0))
+                unseen = late + far.variance
+                heading = far.heading if self.support == "auto" else None
             moments = self.calibration_.errors.moments(batch, outputs)
-            return function(QueryRows(batch, outputs.values, moments, unseen, late))
+            return function(QueryRows(batch, members, moments, unseen, late, heading))
 
         return self._in_chunks(call, X, variances=True)
 
     def _moved(self, means: np.ndarray) -> np.ndarray:
-        """Add the shift that ``update`` has found."""
+        """Add the shift that ``update`` has found, which takes none past a bound."""
         if not self.clock_.trackers:
             return means
-        return np.clip(means + self.clock_.shift, *self.support_)
+        low, high = self._support.limits
+        moved = means + self.clock_.shift
+        return np.clip(moved, np.minimum(low, means), np.maximum(high, means))
 
     def _mean(self, batch: Batch, outputs: Outputs) -> np.ndarray:
         return self._moved(outputs.values).mean(axis=0)
@@ -262,12 +274,15 @@ class UncertainRegressor(RegressorMixin, BaseUncertainty):
         return X, targets
 
     def _read_target(self, data: TrainingSet) -> TrainingSet:
-        targets = read_numbers(data.y).reshape(len(data), -1)
-        stated = self._stated_bounds(targets)
-        if self.calibration is not None:
-            data = without_wild_rows(data, targets, *stated)
-        bounds = None if self.support == "auto" else stated
-        return data.with_target(NumericTarget.of(data.y, bounds))
+        stated = self._stated_bounds(np.empty(0))
+        is_guessed = self.support == "auto"
+        data = data.with_target(
+            NumericTarget.of(data.y, None if is_guessed else stated)
+        )
+        self._stated_bounds(data.targets)
+        if is_guessed and self.calibration is not None:
+            refuse_wild_targets(data)
+        return data
 
     def _stated_bounds(self, targets: np.ndarray) -> tuple[float, float]:
         """Check ``support``, also against the targets, and spell its open ends."""

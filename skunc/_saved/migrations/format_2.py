@@ -17,7 +17,7 @@ from skunc._data.tables.levels import Levels
 from skunc._data.tables.numbers import Numbers
 from skunc._data.targets import ClassTarget, NumericTarget, Target
 from skunc._maths.polyline import Polyline
-from skunc._maths.support import Support
+from skunc._maths.support import Strays, Support
 from skunc._models.trees.forest import Forest, Tree
 from skunc._saved.parts import FORMAT
 
@@ -43,8 +43,8 @@ def _levels(state: Record) -> None:
 def _seen_rows(state: Record) -> None:
     keys = state.pop("keys")
     state["bits"] = SeenRows.of(keys).bits
-    if not state.pop("is_whole"):
-        state.name, state["highest"] = "format 2 seen rows", keys[-1]
+    highest = np.iinfo(np.uint64).max if state.pop("is_whole") else keys[-1]
+    state.name, state["highest"] = "format 2 seen rows", np.uint64(highest)
 
 
 @step(2, "scorer")
@@ -191,13 +191,19 @@ def _regression_calibration(state: Record) -> None:
     state["bias"] = np.zeros((2, len(shapes))) if check is None else check.pop("level")
     if check is not None:
         check.name, check["to_normal"] = "rank check", check.pop("recalibration")
+        check["support"]["strays"] = Strays.none(len(shapes), check["n_scores"])
     del state["trackers"]
+
+
+@step(2, "probability calibration")
+def _probability_calibration(state: Record) -> None:
+    del state["frequencies"]
 
 
 # Distance and time
 
 
-def _far(old: Record, is_regressor: bool) -> Record:
+def _far(old: Record, predictions: np.ndarray | None) -> Record:
     shares = old["shares"]
     places = np.argsort(-shares, kind="stable")[:8]
     cover = _part(
@@ -216,16 +222,21 @@ def _far(old: Record, is_regressor: bool) -> Record:
         cover=cover,
         spacing=max(2 * old["radius"], 0.4),
     )
-    if not is_regressor:
+    if predictions is None:
         return _part("far doubt", distance=distance)
     line = {"trend": old["trend"], "rates": old["error_rates"], "steeper": 2}
+    line["usual_range"] = np.nanmin(predictions), np.nanmax(predictions)
+    line["line_range"] = -np.inf, np.inf
     return _part("far variance", distance=distance, **line)
 
 
-def _reference(old: Record, is_regressor: bool) -> Record:
+def _reference(old: Record, predictions: np.ndarray | None) -> Record:
     advance(view := old["view"], FORMAT)
     oddness = Oddness.fit(build(view["schema"]), old["neighbours"], old["others"])
-    far = [_far(distance, is_regressor) for distance in old["distances"]]
+    each = (
+        [None] if predictions is None else predictions.reshape(len(predictions), -1).T
+    )
+    far = [*map(_far, old["distances"], each)]
     return _part("reference", view=view, far=far, oddness=oddness)
 
 
@@ -254,7 +265,7 @@ def _estimator(state: Record) -> None:
     if "committee_" not in state:
         return
     target: Target
-    if is_regressor := state.name.endswith("Regressor"):
+    if state.name.endswith("Regressor"):
         shape, trackers = state.pop("target_shape_"), state["calibration_"]["trackers"]
         target = NumericTarget(shape, Support(**state["calibration_"]["support"]))
         state["usual_loadings_"] = state.pop("member_levels_")
@@ -264,4 +275,6 @@ def _estimator(state: Record) -> None:
     state["committee_"] = _committee(state["committee_"], target)
     state["clock_"] = _clock(state["reference_"], trackers)
     if state["reference_"] is not None:
-        state["reference_"] = _reference(state["reference_"], is_regressor)
+        state["reference_"] = _reference(
+            state["reference_"], state.get("oob_prediction_")
+        )

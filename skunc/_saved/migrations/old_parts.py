@@ -5,10 +5,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import joblib
 import narwhals as nw
 import numpy as np
 import pandas as pd
 from joblib.hashing import NumpyHasher
+from pandas.util import hash_array
 from scipy import sparse, stats
 
 from skunc._calibration.regression.calibration import RegressionCalibration
@@ -16,12 +18,11 @@ from skunc._calibration.regression.check import RankCheck
 from skunc._calibration.regression.errors import Forecast
 from skunc._calibration.time.clock import Clock
 from skunc._data.fingerprints import Fingerprint
-from skunc._data.repeats import SeenRows
+from skunc._data.repeats import SeenRows, combine, pair_keys, row_keys
 from skunc._data.tables.dates import Dates, in_days
 from skunc._data.tables.numbers import DURATIONS, Numbers
 from skunc._data.tables.rows import is_frame, named_columns
 from skunc._data.tables.schema import Cells, Schema
-from skunc._data.tables.text import Reading
 from skunc._data.training_set import TrainingSet
 from skunc._ensemble.adapters.skorch import DropInputs
 from skunc._maths.conformal import Interval, allowed_misses, residual_bounds
@@ -44,11 +45,11 @@ class _OldDates(Dates, saved_as="format 1 dates"):
     """Their zone is not known. Text counts in UTC, and typed dates by their clock."""
 
     def _on_own_clock(
-        self, cells: Any, local: np.ndarray, offsets: np.ndarray
-    ) -> Reading:
-        if isinstance(cells, list):
+        self, local: np.ndarray, offsets: np.ndarray, is_text: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
+        if is_text:
             local = np.where(np.isnat(offsets), local, local - offsets)
-        return Reading(in_days(local))
+        return in_days(local), np.zeros(len(local), bool)
 
 
 @dataclass(frozen=True)
@@ -165,10 +166,28 @@ class DropInputsAtRate(Saved, saved_as="format 1 torch dropout"):
 
 
 @dataclass(frozen=True)
-class _SomeSeenRows(SeenRows, saved_as="format 2 seen rows"):
-    """It knows only the rows whose hashes are at most ``highest``."""
+class _OldSeenRows(SeenRows, saved_as="format 2 seen rows"):
+    """It hashed dates and gaps as they print, and knows hashes up to ``highest``."""
 
     highest: np.uint64
 
-    def refuse(self, keys: np.ndarray) -> None:
-        super().refuse(keys[keys <= self.highest])
+    def refuse(self, X: Table, targets: np.ndarray) -> None:
+        keys = pair_keys(_printed_keys(X), row_keys(targets))
+        self.refuse_keys(keys[keys <= self.highest])
+
+
+def _printed_keys(X: Table) -> np.ndarray:
+    if is_frame(X) or isinstance(X, Mapping):
+        columns = [_printed_keys(column) for _, column in named_columns(X)]
+        return combine(np.transpose(columns))
+    if sparse.issparse(X):
+        return row_keys(X)
+    cells = np.asarray(X, object if isinstance(X, list | tuple) else None)
+    if cells.dtype.kind in "biuf":
+        return row_keys(cells)
+    try:
+        codes, distinct = pd.factorize(cells.ravel(), use_na_sentinel=False)
+    except TypeError:
+        codes, distinct = pd.factorize(np.array([*map(joblib.hash, cells.ravel())]))
+    keys = hash_array(np.array([*map(str, distinct)], object), categorize=False)
+    return combine(keys[codes].reshape(len(cells), -1))
