@@ -131,7 +131,7 @@ MECHANISMS = {
     "trend": (["far"], {f"{DISTANCE}.far._STEEPER": 0}),
     "drift": (
         ["later"],
-        {"_calibration.time.backtest._excess": lambda early, _: 0 * early[0]},
+        {"_calibration.time.backtest._excess": lambda early, *_, **__: 0 * early[0]},
     ),
     "fading drift": (["updated"], {"_calibration.time.clock._WORTH_OF_DRIFT": np.inf}),
     "feedback": (["updated"], {"_calibration.time.tracker._MOST_STEPS": 1e-9}),
@@ -150,6 +150,7 @@ MECHANISMS = {
         ["classes"],
         {"NeuralClassifier._recipes": NeuralClassifier._recipes[:2]},
     ),
+    "smooth noise": (["default"], {f"{NETWORKS}.selection._FINE_RAMPS": np.inf}),
     "stretched means": (
         ["default"],
         {"_models.objectives.MeanAndVariance.validate": without_stretch},

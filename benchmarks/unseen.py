@@ -1,4 +1,4 @@
-"""The suites of quality.py for rows unlike the training rows: far, odd and later.
+"""The suites of quality.py for rows unlike the training rows: far, edge, odd, later.
 
 They read DATA/wild/regression, DATA/wild/classification and DATA/wild/timed.
 """
@@ -22,7 +22,7 @@ from sklearn.preprocessing import StandardScaler
 from tables import number_encoder, show
 from threadpoolctl import threadpool_limits
 
-from skunc import EnsembleClassifier, EnsembleRegressor, metrics
+from skunc import EnsembleClassifier, EnsembleRegressor, metrics, referral_threshold
 
 REGRESSORS = {name: wild.BASES[name] for name in ("default", "boosting", "Ridge")}
 CLASSIFIERS = {
@@ -81,6 +81,36 @@ def far(path: Path, base: str) -> dict:
     return {"coverage": coverage, "interval score": score}
 
 
+def edge(path: Path, base: str) -> dict:
+    """Hold out each end of the strongest column, and compare with the raw members."""
+    table, found = pd.read_csv(path), []
+    column = table[strongest_column(table.iloc[:, :-1], table.iloc[:, -1], True)]
+    for values in (column, -column):
+        end = min(values.quantile(0.85), values[values < values.max()].max())
+        X, X_test, y, y_test = split(table, values > end)
+        model, raw = (
+            EnsembleClassifier(
+                on_raw_table(CLASSIFIERS[base]), calibration=calibration, random_state=0
+            ).fit(X, y)
+            for calibration in ("oob", None)
+        )
+        truth = y_test.to_numpy()[:, None] == model.classes_
+        ours, theirs = (
+            -np.log(np.vecdot(own.predict_proba(X_test), truth).clip(1e-6)).mean()
+            for own in (model, raw)
+        )
+        found.append(
+            {
+                "log loss score / members'": ours / theirs,
+                "log loss": ours,
+                "same label": np.mean(model.predict(X_test) == raw.predict(X_test)),
+                "coverage": model.predict_set(X_test)[truth].mean(),
+            }
+        )
+    ratio, *shares = pd.DataFrame(found).items()
+    return {ratio[0]: gmean(ratio[1])} | {name: own.mean() for name, own in shares}
+
+
 def odd(path: Path, base: str) -> dict:
     table = pd.read_csv(path)
     X, X_test, y, y_test = split(table, np.arange(len(table)) % 4 == 0)
@@ -97,7 +127,12 @@ def odd_scores(model, column: str, X: pd.DataFrame, y: pd.Series) -> dict:
     epistemic = model.predict_uncertainty(pd.concat([X, mistaken])).epistemic
     p_values = model.predict_familiarity(pd.concat([X, shuffled])).p_value
     truth = y.to_numpy()[:, None] == model.classes_
+    # Half the model's own error rate, as far as these rows can show it.
+    max_error = max(np.mean(model.predict(X) != y) / 2, 5 / len(X))
+    threshold = referral_threshold(model, X, y, max_error)
+    totals = model.predict_uncertainty(mistaken, "zero_one").total
     return {
+        "automated": np.mean(totals <= threshold),
         "AUC of epistemic": roc_auc_score(
             np.arange(len(epistemic)) >= len(X), epistemic
         ),
@@ -139,6 +174,7 @@ def later_scores(model, X: pd.DataFrame, y: pd.Series, best: float) -> dict:
 
 SUITES = {
     "far": (far, "regression", REGRESSORS),
+    "edge": (edge, "classification", CLASSIFIERS),
     "odd": (odd, "classification", CLASSIFIERS),
     "later": (later, "timed", REGRESSORS),
 }

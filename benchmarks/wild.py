@@ -31,6 +31,10 @@ LEVELS = np.arange(1, 20)[:, None] / 20
 FEW_ROWS = 100
 
 
+def wild_row(y: np.ndarray, fold: int) -> int:
+    return np.random.default_rng(fold).choice(np.flatnonzero(y))
+
+
 def split(table: pd.DataFrame, fold: int, damage: str) -> tuple:
     """Return X, X_test, y, y_test. Only the training rows are damaged."""
     random = np.random.default_rng(fold)
@@ -47,7 +51,7 @@ def split(table: pd.DataFrame, fold: int, damage: str) -> tuple:
     elif damage == "repeated rows":
         X, y = pd.concat([X, X]), np.tile(y, 2)
     elif damage == "wild target":
-        y[random.choice(np.flatnonzero(y))] *= 1000
+        y[wild_row(y, fold)] *= 1000
     return X, X_test, y, y_test
 
 
@@ -55,21 +59,27 @@ def run(path: Path, fold: int, base: str, damage: str) -> dict:
     X, X_test, y, y_test = split(pd.read_csv(path), fold, damage)
     if base != "default":
         X, X_test = as_numbers(X, X_test, max_categories=30)
+    key = {"table": path.name.partition(".")[0], "base": base, "damage": damage}
     with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
-        model = EnsembleRegressor(BASES[base], random_state=fold).fit(X, y)
+        try:
+            model = EnsembleRegressor(BASES[base], random_state=fold).fit(X, y)
+        except ValueError as error:  # To name the wild target is a right answer.
+            if damage == "wild target" and f"row {wild_row(y, fold)}," in str(error):
+                return key | {"refused": 1}
+            raise
+        is_ordinary = model.predict_familiarity(X_test).p_value > 0.01
         mean, (lower, upper) = model.predict(X_test), model.predict_interval(X_test)
         errors = y_test - model.predict_dist(X_test).ppf(LEVELS)
     covered, (low, high) = (lower <= y_test) & (y_test <= upper), model.support_
     fifths = np.array_split(np.argsort(mean, kind="stable"), 5)
     stated = [lower, upper, mean] if base == "default" else [lower, upper]
     return {
-        "table": path.name.partition(".")[0],
-        "base": base,
-        "damage": damage,
+        **key,
+        "refused": 0,
         "coverage": covered.mean(),
         "quantile_score": 2 * np.maximum(LEVELS * errors, (LEVELS - 1) * errors).mean(),
         "interval_score": metrics.interval_score(y_test, lower, upper),
-        "impossible": np.sum((np.array(stated) < low) | (np.array(stated) > high)),
+        "impossible": np.sum(is_ordinary & (np.clip(stated, low, high) != stated)),
         "mean / y": np.nanmean(model.oob_prediction_) / y.mean()
         if low >= 0
         else np.nan,
@@ -96,7 +106,7 @@ def run_all(
 def against_peers(folder: Path, bases: list[str], jobs: int) -> None:
     results = run_all(folder, ["none"], bases, jobs).loc["none"]
     show("Wild tables: coverage of 90% intervals", results["coverage"].unstack(0))
-    print(f"Impossible bounds or predictions: {results['impossible'].sum():g}")
+    print(f"Impossible values on ordinary rows: {results['impossible'].sum():g}")
     if "default" not in bases:
         return
     peers = json.loads((folder / "wild/peers.json").read_text())
@@ -144,7 +154,9 @@ def classification(folder: Path, jobs: int) -> None:
 
 
 def damage_sweep(folder: Path, bases: list[str], jobs: int) -> None:
-    coverage = run_all(folder, DAMAGES, bases, jobs)["coverage"]
+    results = run_all(folder, DAMAGES, bases, jobs)
+    coverage, refused = results["coverage"], results["refused"]["wild target"].mean()
+    print(f"Wild targets that were refused by their row: {refused:.0%}")
     by_case = coverage.groupby(["damage", "base"])
     show("Damaged tables: the worst coverage of 90% intervals", by_case.min().unstack())
     show("Damaged tables: the mean coverage", by_case.mean().unstack())
