@@ -150,7 +150,7 @@ class EnsembleRegressor(BaseEnsemble, UncertainRegressor, saved_as="EnsembleRegr
         real number, even if y holds only whole ones.
     time_column : str, int, "auto" or None, default="auto"
         The name or position of the column that orders the rows in time. ``"auto"`` is
-        the first date column, if any. Rows later than the training rows get, as
+        the latest date column, if any. Rows later than the training rows get, as
         epistemic, what the base loses on a period that it has not seen: :ref:`time`.
 
     Attributes
