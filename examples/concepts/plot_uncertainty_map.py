@@ -3,8 +3,7 @@ Where a classifier is unsure
 ============================
 
 Aleatoric uncertainty lies where the classes overlap. Epistemic uncertainty lies
-where there are no rows: far from them, the probabilities fall back to the classes'
-frequencies.
+where there are no rows, however sure the probabilities look there.
 """
 
 import matplotlib.pyplot as plt
