@@ -101,14 +101,15 @@ def edge(path: Path, base: str) -> dict:
         )
         found.append(
             {
-                "log loss score / members'": ours / theirs,
                 "log loss": ours,
+                "members'": theirs,
                 "same label": np.mean(model.predict(X_test) == raw.predict(X_test)),
                 "coverage": model.predict_set(X_test)[truth].mean(),
             }
         )
-    ratio, *shares = pd.DataFrame(found).items()
-    return {ratio[0]: gmean(ratio[1])} | {name: own.mean() for name, own in shares}
+    # Both ends are pooled, since one may have next to no loss.
+    means = pd.DataFrame(found).mean().to_dict()
+    return means | {"score / members'": means["log loss"] / means.pop("members'")}
 
 
 def odd(path: Path, base: str) -> dict:
