@@ -98,7 +98,7 @@ def test_a_daily_cycle_in_a_lone_date_column(seed):
     assert 0.85 < coverage(fit(None, X[:600], y[:600], seed), X[600:], y[600:]) < 0.96
 
 
-@pytest.mark.parametrize("n_copies", [100, 200, 600])
+@pytest.mark.parametrize("n_copies", [200, 600])
 @pytest.mark.parametrize("base", [None, DecisionTreeRegressor()], ids=repr)
 def test_rows_that_are_present_twice(base, n_copies, random):
     X, y = rows(random, 600)

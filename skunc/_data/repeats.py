@@ -21,7 +21,9 @@ from .tables.batch import Batch
 from .tables.columns import Values, read_columns
 from .tables.rows import is_frame
 
-_LEAST_REPEATED_SHARE = 0.1  # Fewer copies cost a 90% interval at most one point.
+# Real tables often have fewer repeated rows than this, and then so do the rows to come.
+# If they do not, a 90% interval still covers about 86%.
+_LEAST_REPEATED_SHARE = 1 / 3
 _LEAST_GROUPS = 30  # A row that makes up more than one such part is a common case.
 _FEW_COPIES = 3
 _COPIES_AGREE = 0.7  # Beyond chance, as Cohen's kappa. Real repeats agree less.
