@@ -129,13 +129,15 @@ def test_pruned_ramps_are_not_computed_and_change_nothing(random):
     assert_allclose(network.predict_proba(X), expected)
 
 
-def test_smooth_noise_is_estimated_smoothly(random):
+@pytest.mark.parametrize("seed", [0, 7])
+def test_smooth_noise_is_estimated_smoothly(seed):
+    random = np.random.default_rng(seed)
     x, grid = random.uniform(-4, 4, 2000), np.linspace(-3.5, 3.5, 300)
     y = random.normal(np.sin(1.5 * x), 0.1 + 0.05 * (x + 4))
     model = EnsembleRegressor(random_state=0).fit(x[:, None], y)
     noise = np.sqrt(model.predict_uncertainty(grid[:, None]).aleatoric)
     assert_allclose(noise, 0.1 + 0.05 * (grid + 4), rtol=0.15)
-    assert np.abs(np.diff(noise)).sum() < 1.15 * np.ptp(noise)
+    assert np.abs(np.diff(noise)).sum() < 1.05 * np.ptp(noise)
 
 
 def test_trees_find_a_column_among_thousands(random):
