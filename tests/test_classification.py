@@ -84,8 +84,8 @@ def test_probabilities_are_the_mean_of_the_calibrated_members(labelled):
     members = model.predict_members(X)
     assert_allclose(model.predict_proba(X), members.mean(axis=0))
     assert_allclose(
-        model.predict_uncertainty(X, "variance"),
-        decompose_probabilities(members, "variance"),
+        model.predict_uncertainty(X, "variance").total,
+        decompose_probabilities(members, "variance").total,
         atol=1e-12,
     )
     assert_allclose(model.oob_decision_function_.sum(axis=1), 1)
@@ -198,11 +198,12 @@ def test_class_order(labelled):
     expected = decompose_probabilities(
         stated.predict_members(X)[..., [1, 2, 0]], "ordinal_entropy"
     )
-    assert_allclose(stated.predict_uncertainty(X, "ordinal_entropy"), expected)
+    uncertainty = stated.predict_uncertainty(X, "ordinal_entropy")
+    assert_allclose(uncertainty.total, expected.total)
     categorical = fit(
         LogisticRegression(), X, pd.Series(pd.Categorical(y, order, ordered=True))
     )
-    assert_allclose(categorical.predict_uncertainty(X, "ordinal_entropy"), expected)
+    assert_allclose(categorical.predict_uncertainty(X, "ordinal_entropy"), uncertainty)
     with pytest.raises(ValueError, match="Set class_order"):
         fit(LogisticRegression(), X, y).predict_uncertainty(X, "rank_variance")
     with pytest.raises(ValueError, match="each of the classes"):

@@ -130,7 +130,7 @@ def test_pipeline_members_match_their_own_fit(encoder, linear, stacked_runs):
     X, y = pd.DataFrame(linear[0].round(1), columns=list("abc")), linear[1]
     base = make_pipeline(encoder, MLPRegressor(max_iter=5))
     model = EnsembleRegressor(base, n_estimators=4, random_state=0).fit(X, y)
-    assert sum(stacked_runs) == 4
+    assert sum(stacked_runs) == 4 + 2  # With the smaller ones of the learning curve.
     own = [
         clone(member).fit(X.iloc[rows], y[rows]).predict(X)
         for member, rows in zip(

@@ -160,7 +160,9 @@ def test_progress_bar_runs_to_the_end(name, n_jobs, linear, capsys):
     )
     done, total = re.findall(r"(\d+)\.0/(\d+) members", capsys.readouterr().err)[-1]
     assert done == total
-    assert int(total) == 10 or name == "network"  # Its trials count too.
+    assert (
+        int(total) == 10 + 2 or name == "network"
+    )  # Smaller members and trials count.
 
 
 class Reporter(Ridge):

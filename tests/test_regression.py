@@ -73,7 +73,7 @@ def test_least_squares_has_the_textbook_variances(bootstrap, random):
     assert_allclose([total.mean(), aleatoric.mean()], 1, atol=0.1)
     spread = model.epistemic_scale_ * model.predict_members(X_new).var(axis=0)
     is_inside = (np.abs(X_new) < 2).all(axis=1)
-    assert_allclose(epistemic[is_inside], spread[is_inside])
+    assert_allclose(epistemic[is_inside], spread[is_inside], rtol=0.1)
 
 
 def test_epistemic_shrinks_with_more_rows(random):

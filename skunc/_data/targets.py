@@ -11,6 +11,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.utils import check_array
 
+from skunc._maths.decomposition import sum_classes
 from skunc._maths.support import Support
 from skunc._saved.parts import Saved
 from skunc._types import Table
@@ -34,6 +35,10 @@ class Target(Saved):
         raise NotImplementedError
 
     def losses(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+    def squares(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """Return ``(row, target)`` squared errors. All classes make one target."""
         raise NotImplementedError
 
     def strata(self, targets: np.ndarray) -> np.ndarray | None:
@@ -81,6 +86,9 @@ class NumericTarget(Target, saved_as="numeric target"):
         errors = (outputs - targets) / (targets.std(axis=0) + 1e-150)
         return np.sum(errors**2, axis=1)
 
+    def squares(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        return (outputs - targets) ** 2
+
     def for_members(self, y: Table, targets: np.ndarray) -> Table:
         return self.shaped(targets) if self.spellings else y
 
@@ -112,6 +120,10 @@ class ClassTarget(Target, saved_as="class target"):
         likelihoods = outputs[np.arange(len(targets)), targets]
         slack = PSEUDO_COUNT / len(targets)
         return np.log((1 + slack) / (likelihoods + slack))
+
+    def squares(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        truth = targets[:, None] == np.arange(self.n_columns)
+        return sum_classes((outputs - truth) ** 2)[:, None]
 
     def strata(self, targets: np.ndarray) -> np.ndarray:
         return targets

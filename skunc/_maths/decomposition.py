@@ -47,9 +47,9 @@ class Uncertainty(NamedTuple):
     total: np.ndarray
     """All the uncertainty of each prediction."""
     aleatoric: np.ndarray
-    """The part that is noise in the data, which more rows would not remove."""
+    """The part that ten times the rows would leave: noise, and the base's misfit."""
     epistemic: np.ndarray
-    """The part that is due to a lack of data."""
+    """The part that ten times the rows would remove, and what distance and time add."""
 
     def to_frame(self, index: ArrayLike | None = None) -> pd.DataFrame:
         """Return the three parts as columns.

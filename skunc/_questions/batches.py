@@ -53,7 +53,8 @@ def select_batch(model: Estimator, X: Table, n: int, goal: str = "learn") -> np.
     goals = ["learn"] if is_classifier(inner) else ["learn", "maximize", "minimize"]
     checks.require_argument("goal", goal, checks.one_of(*goals))
     measure = ["variance"] if is_classifier(inner) else []
-    _, noise, doubt = call_inner("predict_uncertainty", inner, X, *measure)
+    # The learning curve adds a share to every row, which would blur the choice.
+    _, noise, doubt = call_inner("_members_uncertainty", inner, X, *measure)
     X = checks.check_query(inner, X)
     checks.require_argument("n", n, checks.count(1, min(count_rows(X), _MOST_ROWS)))
     if doubt.size > len(doubt) and goal != "learn":

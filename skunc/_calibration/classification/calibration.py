@@ -1,17 +1,19 @@
 """Turn classifiers' outputs into probabilities that match their real errors."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
 from scipy.optimize import minimize
 
 from skunc._calibration.evidence import Evidence
+from skunc._calibration.learning_curve import Today
 from skunc._calibration.rarity import Rarity
 from skunc._calibration.side_model import SideModel, can_learn_from, fit_sizes
 from skunc._data.tables.batch import Batch
 from skunc._maths.conformal import effective_size
-from skunc._maths.decomposition import sum_classes
+from skunc._maths.decomposition import MEASURES, sum_classes
 from skunc._maths.sampling import ROWS_FOR_A_MODEL, thin
 from skunc._saved.parts import Saved
 
@@ -47,8 +49,8 @@ class ProbabilityCalibration(Saved, saved_as="probability calibration"):
     @classmethod
     def fit(
         cls, evidence: Evidence, raw: np.ndarray
-    ) -> tuple["ProbabilityCalibration", np.ndarray]:
-        """Return the calibration, and what it makes of the pooled probabilities."""
+    ) -> tuple["ProbabilityCalibration", np.ndarray, Today]:
+        """Also return what it makes of the pooled probabilities, and how they do."""
         data, labels, n_classes = evidence.data, evidence.targets, raw.shape[1]
         log_power, tilt, class_weights = 0.0, np.ones(n_classes), np.ones(n_classes)
         if evidence.is_frozen:
@@ -57,7 +59,7 @@ class ProbabilityCalibration(Saved, saved_as="probability calibration"):
             class_weights = measure_class_weights(evidence, raw)
         weights = evidence.weights * class_weights[labels]
         truth = labels[:, None] == np.arange(n_classes)
-        brier = sum_classes((raw - truth) ** 2)[:, None]
+        brier = data.target.squares(raw, labels)
         noise_model, errors = None, np.zeros(len(labels))
         if evidence.needs_noise_model and can_learn_from(evidence):
             noise_model, logs = fit_sizes(evidence, _favourite(raw), brier, False)
@@ -70,7 +72,7 @@ class ProbabilityCalibration(Saved, saved_as="probability calibration"):
         prior /= prior.sum()
         shares = weights / weights.sum()
         confusion = _confusion(raw.T @ (truth * shares[:, None]), prior, size)
-        rarity, _ = Rarity.fit(evidence, truth)
+        rarity, rare = Rarity.fit(evidence, truth)
         start = cls(confusion, prior / (size + 1), np.exp(log_power), tilt)
         start = replace(
             start, noise_model=noise_model, rarity=rarity, brier=brier.mean()
@@ -79,7 +81,11 @@ class ProbabilityCalibration(Saved, saved_as="probability calibration"):
         rows = thin(len(labels), ROWS_FOR_A_MODEL)
         sample = evidence.select(rows)
         fitted = start._tuned(sample, errors[rows], weights[rows], size)
-        return fitted, fitted._smooth(fitted._pooled(evidence), errors)
+        pooled = fitted._smooth(fitted._pooled(evidence), errors)
+        loss = np.average(data.target.losses(pooled, labels), weights=evidence.weights)
+        spread, derived = fitted._epistemic_shares(sample, errors[rows], rare[rows])
+        on_average = partial(fitted._at_error, errors.mean(keepdims=True))
+        return fitted, pooled, Today(np.array([loss]), spread, derived, on_average)
 
     @classmethod
     def unchecked(cls, n_classes: int) -> Self:
@@ -94,14 +100,20 @@ class ProbabilityCalibration(Saved, saved_as="probability calibration"):
         if self.noise_model is not None:
             logs = self.noise_model.predict(batch, _favourite(members.mean(axis=0)))
             errors = np.exp(logs[:, 0])
-        members = self._smooth(self._temper(members), errors)
+        members = self._at_error(errors, members)
         if self.rarity is not None:
             # Members move towards guesses that keep their mean: only the split moves.
-            variance = self.rarity.predict(batch).sum(axis=1, keepdims=True)
             guesses = _guesses(members.mean(axis=0), len(members))
-            share = variance / (variance + self.brier + 1e-12)
+            share = self._guessed_share(self.rarity.predict(batch))[:, None]
             members += np.sqrt(share) * (guesses - members)
         return members
+
+    def _guessed_share(self, rare: np.ndarray) -> np.ndarray:
+        variance = sum_classes(rare)
+        return variance / (variance + self.brier + 1e-12)
+
+    def _at_error(self, errors: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+        return self._smooth(self._temper(probabilities), errors)
 
     def _temper(self, probabilities: np.ndarray) -> np.ndarray:
         powers = probabilities**self.power * self.tilt
@@ -120,6 +132,24 @@ class ProbabilityCalibration(Saved, saved_as="probability calibration"):
         mixed *= 1 - self.floor.sum()
         mixed += self.floor
         return mixed
+
+    def _epistemic_shares(
+        self, evidence: Evidence, errors: np.ndarray, rare: np.ndarray
+    ) -> np.ndarray:
+        """Estimate all members' share by the variance, and that of rare levels."""
+        pool, each = (
+            evidence.pool,
+            zip(evidence.values, evidence.pool.places, strict=True),
+        )
+        members = [self._at_error(errors[rows], own) for own, rows in each]
+        mean = pool.mean(members)
+        spread = sum_classes(pool.variance(members, mean))
+        total = MEASURES["variance"](mean) + spread / pool.counts
+        spread *= 1 - 1 / len(members)
+        guessed = self._guessed_share(rare) * (total - spread)
+        weights = evidence.weights * (pool.counts > 1)
+        shares = np.array([spread + guessed, guessed]) @ weights
+        return shares[:, None] / (weights @ total + 1e-300)
 
     def _tuned(
         self, evidence: Evidence, errors: np.ndarray, weights: np.ndarray, size: float

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import stats
 
 from skunc._calibration.evidence import Evidence
+from skunc._calibration.learning_curve import LearningCurve, Today
 from skunc._calibration.time.clock import Clock
 from skunc._data.tables.batch import Batch
 from skunc._data.targets import NumericTarget
@@ -75,7 +76,7 @@ class RegressionCalibration(Saved, saved_as="regression calibration"):
         return cls(errors, support, _FLOOR * squares, evidence.seed, bias)
 
     @classmethod
-    def fit(cls, evidence: Evidence) -> Self:
+    def fit(cls, evidence: Evidence) -> tuple[Self, Today]:
         assert isinstance(evidence.data.target, NumericTarget)
         support = _without_foreseen_strays(evidence.data.target.support, evidence)
         rows = np.flatnonzero(evidence.pool.counts >= 2)
@@ -90,7 +91,7 @@ class RegressionCalibration(Saved, saved_as="regression calibration"):
         sample = errors.forecast(batch, Moments(*(part[rows] for part in moments)), 0.0)
         check = RankCheck.fit(held_out, support, is_exact=False)
         fitted = cls(errors, support, 0.0, evidence.seed, np.zeros(0), check)
-        return fitted._with_bias(held_out, sample)
+        return fitted._with_bias(held_out, sample), fitted._today(moments, evidence)
 
     def conformalized(self, y: np.ndarray, forecast: Forecast) -> Self:
         support, maps = self.support.including(y), self.errors.maps(forecast)
@@ -117,12 +118,17 @@ class RegressionCalibration(Saved, saved_as="regression calibration"):
         factor = 1.0 if self.check is None else self.check.factor
         return self.errors.variance.coefficients["spread"] * factor
 
-    def uncertainty(self, rows: QueryRows, clock: Clock) -> Uncertainty:
+    def uncertainty(
+        self, rows: QueryRows, clock: Clock, curve: LearningCurve | None
+    ) -> Uncertainty:
         centre, aleatoric, epistemic = rows.moments
         if self.check is None:
             return from_parts(aleatoric, epistemic)
         factor = self.check.factor * clock.width**2
-        aleatoric = (aleatoric + self.floor + self.check.constant) * factor
+        aleatoric = aleatoric + self.floor + self.check.constant
+        if curve is not None:
+            _, aleatoric, epistemic = curve.split(aleatoric, epistemic)
+        aleatoric = aleatoric * factor
         if self.errors.shift is not None:
             aleatoric += (centre - rows.members.mean(axis=0)) ** 2
         return from_parts(aleatoric, (epistemic + rows.unseen) * factor)
@@ -167,6 +173,19 @@ class RegressionCalibration(Saved, saved_as="regression calibration"):
         allowed_misses(self.n_scores, coverage)
         is_flat = forecast.centre.shape[1] == 1  # That is faster.
         return Interval(*self.distribution(forecast, clock, is_flat).interval(coverage))
+
+    def _today(self, moments: Moments, evidence: Evidence) -> Today:
+        assert self.check is not None
+        spread = self.errors.variance.weighed_spread(evidence)
+        derived = (moments.epistemic - spread).clip(0)
+        noise, spread, derived = (
+            np.average(winsorise(part), axis=0, weights=evidence.weights)
+            for part in (moments.aleatoric + self.check.constant, spread, derived)
+        )
+        total = noise + spread + derived + TINY_VARIANCE
+        return Today(
+            self.check.factor * total, (spread + derived) / total, derived / total
+        )
 
     def _with_bias(self, held_out: HeldOut, sample: Forecast) -> Self:
         distribution = self.distribution(sample, Clock(), is_flat=False)

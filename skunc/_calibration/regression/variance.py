@@ -105,6 +105,11 @@ class VarianceModel(Saved, saved_as="variance model"):
             terms["learned noise"] = np.exp(2 * self.noise_model.predict(batch, mean))
         return self._add_up(mean, terms)
 
+    def weighed_spread(self, evidence: Evidence) -> np.ndarray:
+        """Return the part of the pooled rows' epistemic that is their spread."""
+        _, terms = _terms(evidence.pool, evidence.values, None, None)
+        return self.coefficients["spread"] * terms["spread"]
+
     def _add_up(self, mean: np.ndarray, terms: Terms) -> Moments:
         aleatoric, epistemic = np.zeros((2, *mean.shape))
         for name, coefficient in self.coefficients.items():

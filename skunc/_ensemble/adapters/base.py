@@ -84,6 +84,10 @@ class Adapter:
     def join(self, model: Estimator, fitted: Estimator) -> None:
         """Give a new member whatever it must share with those that are fitted."""
 
+    def abridged(self, template: Estimator, fitted: Estimator) -> Estimator:
+        """Return a template for far smaller bags. A fitted member may save it work."""
+        return template
+
     def fit_together(
         self, members: Sequence[Member], data: TrainingSet, workers: Workers
     ) -> list[Estimator] | None:

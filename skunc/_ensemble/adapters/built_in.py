@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
+from sklearn.base import clone
+
 from skunc._data.bags import HELD_OUT_SHARE
 from skunc._data.tables.batch import Batch
 from skunc._data.training_set import TrainingSet
@@ -35,6 +37,13 @@ class BuiltIn(Adapter):
     def join(self, model: Estimator, fitted: Estimator) -> None:
         if _is_bare(model) and _is_bare(fitted):
             model._join(fitted)
+
+    def abridged(self, template: Estimator, fitted: Estimator) -> Estimator:
+        if not (_is_bare(fitted) and isinstance(fitted, BaseNetwork)):
+            return template
+        # A network takes as many steps on few rows as on many, and then stops early.
+        n_epochs = max(1, fitted.n_iter_ // 2)
+        return clone(template).set_params(recipe=fitted.recipe_, max_iter=n_epochs)
 
     def fit_together(
         self, members: Sequence[Member], data: TrainingSet, workers: Workers

@@ -13,6 +13,7 @@ from skunc._data.bags import TRIAL_BAGS, Bag, BagPlan
 from skunc._data.fingerprints import Fingerprint
 from skunc._data.tables.batch import Batch
 from skunc._data.targets import Target
+from skunc._ensemble.adapters import adapter_of
 from skunc._ensemble.routing import Kind
 from skunc._ensemble.wrappers import is_search, nesting
 from skunc._maths.decomposition import Outputs
@@ -117,6 +118,16 @@ class BaggedCommittee(Committee, saved_as="bagged committee"):
         weights[list(clones)] = fit_weights([evidence[place] for place in clones])
         grown = replace(self, bags=bags, weights=weights, clones=clones)
         return grown, grown._blend_evidence([evidence[place] for place in clones])
+
+    def like_it(self, kinds: Sequence[Kind], growth: Growth, plan: BagPlan) -> Self:
+        """Fit a few members on other bags, with the choices that these have made."""
+        data, clones = kinds[0].data, {}
+        bags = [plan.draw(n, data.groups, data.strata) for n in range(TRIAL_BAGS)]
+        for place, own in self.clones.items():
+            base, rows = kinds[place]
+            base = adapter_of(base).abridged(base, own.estimators[0])
+            clones[place] = Clones(own.target).filled(Kind(base, rows), bags, growth)
+        return replace(self, bags=bags, clones=clones, plan=plan)
 
     def _blend(self, values: Sequence[np.ndarray]) -> np.ndarray:
         if len(values) == 1:

@@ -1,6 +1,7 @@
 """The steps of ``fit`` and of prediction that all four uncertainty estimators share."""
 
 from collections.abc import Callable
+from copy import copy
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -16,6 +17,7 @@ from skunc._calibration.distance.far import FarDoubt, FarVariance
 from skunc._calibration.distance.oddness import Familiarity
 from skunc._calibration.distance.reference import Reference, Sample
 from skunc._calibration.evidence import Evidence
+from skunc._calibration.learning_curve import LearningCurve, Today
 from skunc._calibration.time.backtest import Trial, backtest, read_times
 from skunc._calibration.time.clock import Clock
 from skunc._data import checks
@@ -25,9 +27,10 @@ from skunc._data.tables.batch import Batch
 from skunc._data.tables.rows import check_length, count_rows, take_rows
 from skunc._data.training_set import TrainingSet
 from skunc._ensemble.committees.base import Committee
+from skunc._ensemble.committees.learning import Shrinking, measure_learning, recall
 from skunc._ensemble.routing import route_names, with_parameters
 from skunc._ensemble.wrappers import input_names, transformers
-from skunc._maths.decomposition import Outputs
+from skunc._maths.decomposition import Outputs, Uncertainty
 from skunc._parallel.chunks import Result, map_chunks
 from skunc._parallel.threads import limit_threads
 from skunc._parallel.workers import Workers, start_workers
@@ -38,11 +41,15 @@ _LEAST_HELD_OUT_ROWS = 4
 
 
 class Fitted(NamedTuple):
-    """A committee, its evidence, and how to fit it without late rows, if one can."""
+    """A committee, its evidence, and how to fit it on other rows, if one can.
+
+    ``refit`` fits without late rows, and ``shrinking`` on smaller bags.
+    """
 
     committee: Committee
     evidence: Evidence
-    refit: Callable[[np.ndarray], Trial] | None
+    refit: Callable[[np.ndarray], Trial] | None = None
+    shrinking: Shrinking | None = None
 
 
 @dataclass(eq=False, repr=False)
@@ -101,11 +108,19 @@ class BaseUncertainty(Saved, BaseEstimator):
             if self.calibration is not None:
                 sample = Sample.draw(data.batch, np.arange(len(data)))
                 drift = read_times(data.batch, sample.view, self.time_column)
-            self.committee_, evidence, refit = self._fit_committee(data, workers)
+            fitted = self._fit_committee(data, workers)
+            self.committee_, evidence, refit, shrinking = fitted
             self.clock_ = Clock()
+            self.learning_curve_: LearningCurve | None = None
             with limit_threads(1):
-                self._calibrate(evidence)
+                today = self._calibrate(evidence)
                 self.reference_ = sample and self._summarise(sample, evidence)
+            if today is not None:
+                recalled = recall(self.committee_, evidence)
+                if shrinking is not None:
+                    curve = measure_learning(evidence, recalled, shrinking, today)
+                    self.learning_curve_ = curve
+                self._note_usual(data.batch[recalled.rows], recalled.outputs)
             if drift is not None:
                 drift = backtest(drift, evidence, refit, self._measure_drift)
                 self.clock_ = Clock(drift)
@@ -183,8 +198,11 @@ class BaseUncertainty(Saved, BaseEstimator):
     def _read_target(self, data: TrainingSet) -> TrainingSet:
         raise NotImplementedError
 
-    def _calibrate(self, evidence: Evidence) -> None:
+    def _calibrate(self, evidence: Evidence) -> Today | None:
         raise NotImplementedError
+
+    def _note_usual(self, batch: Batch, outputs: Outputs) -> None:
+        """Keep what is needed of the members' outputs on ordinary rows."""
 
     def _bases(self) -> list[Estimator]:
         return [self._network() if self.estimator is None else self.estimator]
@@ -267,6 +285,13 @@ class BaseUncertainty(Saved, BaseEstimator):
             len(committee) * committee.target.n_columns,
             self.n_jobs,
         )
+
+    def _members_uncertainty(self, X: Table, *measure: str) -> Uncertainty:
+        """Split the total by the members' spread alone, without the learning curve."""
+        checks.require_fitted(self)
+        unmeasured = copy(self)
+        unmeasured.learning_curve_ = None
+        return unmeasured.predict_uncertainty(X, *measure)
 
     def _require_calibration(self, method: str) -> None:
         if self.calibration is None:

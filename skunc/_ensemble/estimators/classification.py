@@ -12,6 +12,7 @@ from skunc._calibration.classification.calibration import ProbabilityCalibration
 from skunc._calibration.classification.sets import SetCalibration, unlinkable
 from skunc._calibration.distance.far import FarDoubt
 from skunc._calibration.evidence import Evidence
+from skunc._calibration.learning_curve import Today
 from skunc._calibration.time.backtest import fading_rate
 from skunc._data import checks
 from skunc._data.labels import find_labels, read_class_order, read_classes
@@ -78,6 +79,8 @@ class UncertainClassifier(ClassifierMixin, BaseUncertainty):
         def uncertainty(rows: Batch, outputs: Outputs) -> Uncertainty:
             members = self._calibrated(rows, outputs)[..., columns]
             known, doubt = apply_measure(members, measure), self._doubt(rows)
+            if self.learning_curve_ is not None:
+                known = self.learning_curve_.split(known.aleatoric, known.epistemic)
             return with_doubt(known, doubt, measure, len(self.classes_))
 
         return self._in_chunks(uncertainty, X)
@@ -203,15 +206,18 @@ class UncertainClassifier(ClassifierMixin, BaseUncertainty):
         self.class_order_ = read_class_order(self.class_order, data.y, self.classes_)
         return data.with_target(ClassTarget(self.classes_))
 
-    def _calibrate(self, evidence: Evidence) -> None:
+    def _calibrate(self, evidence: Evidence) -> Today | None:
         self.calibration_: ProbabilityCalibration | None = None
         self.set_calibration_ = None
-        pooled = evidence.pooled
+        pooled, today = evidence.pooled, None
         if self.calibration is not None:
             self.calibration_ = ProbabilityCalibration.unchecked(pooled.shape[1])
             if len(pooled):
-                self.calibration_, pooled = ProbabilityCalibration.fit(evidence, pooled)
+                self.calibration_, pooled, today = ProbabilityCalibration.fit(
+                    evidence, pooled
+                )
             rows = evidence.targets, evidence.weights, evidence.groups
             order = self._stated_columns()
             self.set_calibration_ = SetCalibration.fit(unlinkable(pooled), order, *rows)
         self.oob_decision_function_ = evidence.for_all_rows(pooled, users=True)
+        return today

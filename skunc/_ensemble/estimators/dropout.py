@@ -4,12 +4,14 @@ from dataclasses import dataclass
 from functools import partial
 
 from skunc._data import checks
-from skunc._data.bags import HELD_OUT_SHARE
+from skunc._data.bags import HELD_OUT_SHARE, BagPlan
 from skunc._data.training_set import TrainingSet
+from skunc._ensemble.adapters import adapter_of
 from skunc._ensemble.cloning import new_members
 from skunc._ensemble.committees.clones import Growth, refit_early
 from skunc._ensemble.committees.dropout import DropoutCommittee
-from skunc._ensemble.routing import prepare
+from skunc._ensemble.committees.learning import Shrinking
+from skunc._ensemble.routing import Kind, prepare
 from skunc._models.engine.dropout import Dropout
 from skunc._models.engine.stack import Layers
 from skunc._parallel.workers import Workers
@@ -48,13 +50,21 @@ class BaseMCDropout(BaseUncertainty):
         seed = checks.draw_seed(self.random_state)
         share = 1 - HELD_OUT_SHARE if self.calibration else 1.0
         plan = self._plan_bags(data, share, False, seed)
-        bag = plan.draw(0, data.groups, data.strata)
-        (member,) = new_members(kind.base, {0: bag}, seed, self.reset_params)
-        member = member._replace(dropout=Dropout(self.dropout, self.n_estimators))
-        committee = DropoutCommittee.fit(member, kind.data, seed, workers)
         growth = Growth(seed, self.reset_params, workers)
+        committee = self._fit_network(kind, growth, plan)
+        evidence = committee.evidence_of_one_bag(kind.data)
         refit = partial(refit_early, [kind], committee.weights, growth)
-        return Fitted(committee, committee.evidence_of_one_bag(kind.data), refit)
+        abridged = adapter_of(kind.base).abridged(kind.base, committee.network)
+        like_it = partial(self._fit_network, Kind(abridged, kind.data), growth)
+        return Fitted(committee, evidence, refit, Shrinking(plan, like_it))
+
+    def _fit_network(
+        self, kind: Kind, growth: Growth, plan: BagPlan
+    ) -> DropoutCommittee:
+        bag = plan.draw(0, kind.data.groups, kind.data.strata)
+        (member,) = new_members(kind.base, {0: bag}, growth.seed, growth.reset)
+        member = member._replace(dropout=Dropout(self.dropout, self.n_estimators))
+        return DropoutCommittee.fit(member, kind.data, growth.seed, growth.workers)
 
 
 @dataclass(eq=False, repr=False)

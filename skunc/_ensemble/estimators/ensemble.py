@@ -12,6 +12,7 @@ from skunc._ensemble.committees.bagged import BaggedCommittee
 from skunc._ensemble.committees.base import Committee
 from skunc._ensemble.committees.clones import Growth, refit_early
 from skunc._ensemble.committees.frozen import FrozenCommittee
+from skunc._ensemble.committees.learning import Shrinking
 from skunc._ensemble.routing import bag_share, prepare
 from skunc._maths.sampling import ROWS_FOR_A_MEAN, thin
 from skunc._parallel.workers import Workers
@@ -83,7 +84,7 @@ class BaseEnsemble(BaseUncertainty):
         seed = resumed.seed if resumed else checks.draw_seed(self.random_state)
         if self._frozen_model is not None:
             frozen, evidence = FrozenCommittee.fit(self._frozen_model, data, seed, size)
-            return Fitted(frozen, evidence, refit=None)
+            return Fitted(frozen, evidence)
         kinds = prepare(self, self._bases(), data)
         share = 1.0 if self.bootstrap else bag_share(kinds)
         plan = self._plan_bags(data, share, self.bootstrap, seed)
@@ -100,7 +101,8 @@ class BaseEnsemble(BaseUncertainty):
                 "of its own and reset_params=True."
             )
         refit = partial(refit_early, kinds, grown.weights, growth)
-        return Fitted(grown, evidence, refit)
+        shrinking = Shrinking(plan, partial(grown.like_it, kinds, growth))
+        return Fitted(grown, evidence, refit, shrinking)
 
 
 def _are_identical(committee: Committee, data: TrainingSet) -> bool:

@@ -12,6 +12,7 @@ from sklearn.base import RegressorMixin
 
 from skunc._calibration.distance.far import FarVariance
 from skunc._calibration.evidence import Evidence
+from skunc._calibration.learning_curve import Today
 from skunc._calibration.regression.calibration import QueryRows, RegressionCalibration
 from skunc._calibration.regression.errors import Forecast
 from skunc._calibration.regression.joint import Doubts, joint_scores
@@ -25,11 +26,11 @@ from skunc._data.targets import NumericTarget
 from skunc._data.training_set import TrainingSet
 from skunc._maths.conformal import Interval
 from skunc._maths.decomposition import Outputs, Uncertainty
-from skunc._maths.sampling import ROWS_FOR_A_MEAN, thin
 from skunc._maths.support import Support
 from skunc._models.networks.neural import NeuralRegressor
 from skunc._models.trees.models import TreesRegressor
 from skunc._parallel.chunks import Result
+from skunc._parallel.threads import limit_threads
 from skunc._types import AnyDistribution, Bounds, Seed, Table
 
 from .base import BaseUncertainty
@@ -217,7 +218,7 @@ class UncertainRegressor(RegressorMixin, BaseUncertainty):
 
     @property
     def epistemic_scale_(self) -> float | np.ndarray:
-        """The factor from the members' variance to epistemic, for each target."""
+        """The weight of the members' variance in the total, for each target."""
         return self.target_.shaped(self.calibration_.spread_scale)[()]
 
     @property
@@ -254,7 +255,7 @@ class UncertainRegressor(RegressorMixin, BaseUncertainty):
         return self._moved(outputs.values).mean(axis=0)
 
     def _uncertainty(self, rows: QueryRows) -> Uncertainty:
-        return self.calibration_.uncertainty(rows, self.clock_)
+        return self.calibration_.uncertainty(rows, self.clock_, self.learning_curve_)
 
     def _mean_and_uncertainty(self, rows: QueryRows) -> tuple[np.ndarray, Uncertainty]:
         return self._moved(rows.members).mean(axis=0), self._uncertainty(rows)
@@ -296,22 +297,24 @@ class UncertainRegressor(RegressorMixin, BaseUncertainty):
             )
         return low, high
 
-    def _calibrate(self, evidence: Evidence) -> None:
-        pooled, batch = evidence.pooled, evidence.data.batch
+    def _calibrate(self, evidence: Evidence) -> Today | None:
+        pooled = evidence.pooled
         by_row = evidence.for_all_rows(pooled, users=True)
         self.oob_prediction_ = self.target_.shaped(by_row)
         self.usual_loadings_ = np.zeros(1)
         if self.calibration is None:
             self.calibration_ = RegressionCalibration.raw(evidence)
-        elif len(pooled):
-            self.calibration_ = RegressionCalibration.fit(evidence)
-            some = batch[thin(len(batch), ROWS_FOR_A_MEAN)]
-            outputs = self.committee_.outputs(some, variances=True)
-            moments = self.calibration_.errors.moments(some, outputs)
-            rows = QueryRows(some, outputs.values, moments)
-            self.usual_loadings_ = self._doubts(rows).usual_loadings()
-        else:
+            return None
+        if not len(pooled):
             raise ValueError(
                 f"The bags leave none of the {len(evidence.data)} rows out of bag. Use "
                 "more rows or a lower max_samples, or set calibration=None."
             )
+        self.calibration_, today = RegressionCalibration.fit(evidence)
+        return today
+
+    def _note_usual(self, batch: Batch, outputs: Outputs) -> None:
+        with limit_threads(1):
+            moments = self.calibration_.errors.moments(batch, outputs)
+        rows = QueryRows(batch, outputs.values, moments)
+        self.usual_loadings_ = self._doubts(rows).usual_loadings()

@@ -271,7 +271,7 @@ def _estimator(state: Record) -> None:
         state["usual_loadings_"] = state.pop("member_levels_")
     else:
         target, trackers = ClassTarget(state["classes_"]), []
-    state["target_"] = target
+    state["target_"], state["learning_curve_"] = target, None
     state["committee_"] = _committee(state["committee_"], target)
     state["clock_"] = _clock(state["reference_"], trackers)
     if state["reference_"] is not None:
