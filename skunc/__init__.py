@@ -26,7 +26,9 @@ from ._questions.access import (
 )
 from ._questions.audit import audit
 from ._questions.batches import select_batch
+from ._questions.explanation import Explanation, explain
 from ._questions.referral import referral_threshold
+from ._questions.value import data_value
 from ._saved import migrations as _migrations
 from ._saved.parts import load_part  # noqa: F401 (saved models call it)
 
@@ -38,6 +40,7 @@ __all__ = [
     "Distribution",
     "EnsembleClassifier",
     "EnsembleRegressor",
+    "Explanation",
     "Familiarity",
     "Interval",
     "MCDropoutClassifier",
@@ -49,8 +52,10 @@ __all__ = [
     "Uncertainty",
     "audit",
     "conformalize",
+    "data_value",
     "decompose_probabilities",
     "decompose_variance",
+    "explain",
     "metrics",
     "plot",
     "predict_dist",

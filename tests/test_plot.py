@@ -199,3 +199,28 @@ def test_a_band_has_the_users_names_and_survives_outliers(linear):
     ax = plot.PredictionBandDisplay.from_estimator(model, X, y).ax_
     assert (ax.get_xlabel(), ax.get_ylabel()) == ("x0", "cost in $")
     assert np.abs([ax.get_xlim(), ax.get_ylim()]).max() < 10
+
+
+def test_an_explanation_of_one_row_and_of_many(linear):
+    X = pd.DataFrame(linear[0], columns=["_a", r"$\oops$", "c"]).assign(d=1.0)
+    model = skunc.EnsembleRegressor(Ridge(), random_state=0).fit(X, linear[1])
+    values = skunc.explain(model, X[:20], X, "prediction").values
+    many = plot.ExplanationDisplay.from_estimator(
+        model, X[:20], X, of="prediction", max_columns=2
+    )
+    many.figure_.canvas.draw()
+    names = [text.get_text() for text in many.ax_.get_yticklabels()]
+    assert names == [r"$\oops$", "_a", "2 other columns"]
+    assert_allclose(many.bars_.datavalues, values.abs().mean().iloc[[1, 0, 2]])
+    one = plot.ExplanationDisplay.from_predictions(
+        skunc.explain(model, X[:1], X, "prediction"), of="prediction"
+    )
+    assert_allclose(sorted(one.bars_.datavalues), sorted(values.iloc[0]), atol=1e-12)
+    assert one.ax_.get_xlabel().endswith(f"to {model.predict(X[:1])[0]:.4g}")
+
+
+def test_the_value_of_data_starts_from_today(linear):
+    model = skunc.EnsembleRegressor(Ridge(), random_state=0).fit(*linear)
+    line = plot.DataValueDisplay.from_estimator(model, factors=[10, 2]).line_
+    gains = skunc.data_value(model, [1, 2, 10])["gain"]
+    assert_allclose(line.get_data(), [[300, 600, 3000], 100 * (1 - gains)])

@@ -34,7 +34,13 @@ def call_inner(method: str, model: Estimator, X: Table, *args: object) -> Any:
 
 
 def _call(method: str, model: Estimator, X: Table, *args: object) -> Any:
-    result, inner = call_inner(method, model, X, *args), innermost(model)
+    result = call_inner(method, model, X, *args)
+    refuse_leak(model)
+    return result
+
+
+def refuse_leak(model: Estimator) -> None:
+    inner = innermost(model)
     n_rows = getattr(inner, "n_unchecked_rows_", None)
     if n_rows and (step := leaking_step(model, n_rows)) is not None:
         raise ValueError(
@@ -44,7 +50,6 @@ def _call(method: str, model: Estimator, X: Table, *args: object) -> Any:
             f"{type(inner).__name__}(make_pipeline(step, base)), or call "
             "skunc.conformalize(model, X, y) on held-out rows."
         )
-    return result
 
 
 def held_out(model: Estimator, X: Table, y: Table) -> np.ndarray:

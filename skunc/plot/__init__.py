@@ -7,9 +7,12 @@ from ._features import (
     UncertaintyMapDisplay,
 )
 from ._forecast import ForecastDisplay
+from ._reasons import DataValueDisplay, ExplanationDisplay
 
 __all__ = [
+    "DataValueDisplay",
     "DecompositionDisplay",
+    "ExplanationDisplay",
     "ForecastDisplay",
     "IntervalCalibrationDisplay",
     "PredictionBandDisplay",

@@ -8,13 +8,19 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from skunc._data import checks
-from skunc._data.tables.rows import as_indexable, check_length, count_rows, take_rows
+from skunc._data.tables.rows import (
+    as_frame,
+    as_indexable,
+    check_length,
+    count_rows,
+    take_rows,
+)
 from skunc._ensemble.wrappers import innermost
 from skunc._questions.access import call_inner, update
 from skunc._types import Axes, Ends, Estimator, Table
 
 from ._display import ALEATORIC_COLOR, Display, flat, label, name_of, show_bulk
-from ._grid import Feature, as_frame, read_axis
+from ._grid import Feature, read_axis
 
 _LEAST_WINDOW = 20
 

@@ -9,7 +9,7 @@ import pandas as pd
 from skunc._data.tables.columns import find_column
 from skunc._data.tables.dates import Dates
 from skunc._data.tables.numbers import DURATIONS, Numbers
-from skunc._data.tables.rows import is_frame
+from skunc._data.tables.rows import as_frame, is_frame
 from skunc._data.tables.schema import Schema
 from skunc._types import Table
 
@@ -42,11 +42,6 @@ def vary(
     for name, values in zip(names, grids, strict=True):
         rows[name] = _like(frame[name], values.ravel())
     return rows if is_frame(X) else rows.to_numpy(copy=True), axes
-
-
-def as_frame(X: Table) -> pd.DataFrame:
-    frame = X.to_pandas() if hasattr(X, "to_pandas") else pd.DataFrame(X)
-    return frame.infer_objects()
 
 
 def read_axis(

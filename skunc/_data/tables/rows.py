@@ -25,6 +25,11 @@ def column_names(X: Table) -> list | None:
     return list(X.column_names if nw.dependencies.is_pyarrow_table(X) else X.columns)
 
 
+def as_frame(X: Table) -> pd.DataFrame:
+    frame = X.to_pandas() if hasattr(X, "to_pandas") else pd.DataFrame(X)
+    return frame.infer_objects()
+
+
 def as_indexable(X: Table, name: str = "X") -> Table:
     """Return ``X`` itself if its rows can be picked, and an equivalent otherwise."""
     if sparse.issparse(X):
