@@ -14,6 +14,7 @@ from skunc._data.targets import NumericTarget
 from skunc._maths.pooling import Pool
 from skunc._maths.robust import winsorise
 from skunc._maths.sampling import COLUMNS_FOR_A_MODEL, FEW_ROWS, ROWS_FOR_A_TAIL, thin
+from skunc._models.date_use import choose_date_uses
 from skunc._models.encoder import ALL_RAMPS, MOST_INPUTS, TableEncoder
 from skunc._models.engine.losses import Loss, size_loss
 from skunc._models.engine.stack import Layers, Stack
@@ -73,20 +74,28 @@ class SideInputs(Saved, saved_as="side inputs"):
         summary: np.ndarray,
         ramp_budget: int,
         reads_summary: bool = True,
-        reads_dates: bool = False,
+        sizes: np.ndarray | None = None,
     ) -> Self:
         """Where there are no columns, the summary is always read.
 
-        What moves a probability or a centre must not read dates: later ones are new.
+        Dates are read as far as they foretell the ``sizes`` of errors. What moves a
+        probability or a centre gives none, since later dates are new.
         """
         view = View.find(batch, most_sparse=COLUMNS_FOR_A_MODEL)
         if view is not None and len(view.names) > MOST_INPUTS:
             view = None
-        if view is not None and not reads_dates:
+        if view is not None and sizes is None:
             view = view.without_dates()
         n_extra = summary.shape[1] if reads_summary or view is None else 0
-        encoder = TableEncoder(view.schema if view else Schema([], []), n_extra)
-        cells = encoder.arrange(_joined(view, batch, summary))
+        schema, cells = (
+            view.schema if view else Schema([], []),
+            _joined(view, batch, summary),
+        )
+        dates = {}
+        if view is not None and sizes is not None:
+            dates = choose_date_uses(schema, cells[:, : len(schema.names)], sizes)
+        encoder = TableEncoder(schema, n_extra, dates=dates)
+        cells = encoder.arrange(cells)
         encoder.fit(cells, ramp_budget, COLUMNS_FOR_A_MODEL)
         inputs = encoder.expand(cells, ALL_RAMPS, np.float32)
         is_end = (inputs == inputs.min(axis=0)) | (inputs == inputs.max(axis=0))
@@ -138,8 +147,11 @@ def fit_side_model(
     """Learn the pooled rows' targets. Also return their outputs, cross-fitted."""
     batch, groups = evidence.data.batch[evidence.pool.rows], evidence.groups
     sample = thin(len(batch), effort.most_rows)
-    table, reads_dates = batch[sample], isinstance(evidence.data.target, NumericTarget)
-    inputs = SideInputs.fit(table, summary[sample], 1, reads_summary, reads_dates)
+    table, sizes = batch[sample], None
+    if isinstance(evidence.data.target, NumericTarget):
+        sizes = np.sqrt(np.abs(evidence.targets - evidence.pooled)[sample])
+        sizes /= sizes.std(axis=0) + 1e-300
+    inputs = SideInputs.fit(table, summary[sample], 1, reads_summary, sizes)
     task = NetworkTask(
         inputs=inputs.encode(table, summary[sample], np.float32),
         n_plain=inputs.encoder.n_plain,

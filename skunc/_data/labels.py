@@ -81,7 +81,8 @@ def find_labels(labels: Table, classes: Table) -> np.ndarray:
     if (codes < 0).any():
         raise ValueError(
             f"The label {labels[codes < 0].tolist()[0]!r} is not among the classes "
-            f"{np.asarray(classes).tolist()}."
+            f"{np.asarray(classes).tolist()}. Leave out its rows, or fit again with "
+            "them."
         )
     return codes
 

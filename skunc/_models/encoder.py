@@ -1,11 +1,13 @@
 """Turn a table into the inputs of skunc's own models."""
 
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from skunc._data.tables.batch import Batch
+from skunc._data.tables.calendar import Term
 from skunc._data.tables.schema import Schema
 from skunc._maths.robust import FAR_OUTLIER, SEVERAL, run_quantiles
 from skunc._maths.sampling import ROWS_FOR_A_TAIL, blocks, thin
@@ -21,7 +23,25 @@ _MOST_RAMP_CELLS = 250_000_000  # A gigabyte.
 _RAMPS_PER_NUMBER = 12, 32
 _ROWS_PER_RAMP = 15
 _N_STAND_INS = 64
-_DAYS_PER_CYCLE = (1, 7, 365.2425)
+
+
+@dataclass(frozen=True)
+class DateUse(Saved, saved_as="date use"):
+    """A date is a trend and the ``terms`` of some cycles.
+
+    Before and after the ``period``, the trend takes the dates ``outside``.
+    """
+
+    terms: Sequence[Term]
+    period: tuple[float, float]
+    outside: tuple[float, float]
+
+    def trend(self, days: np.ndarray) -> np.ndarray:
+        (first, last), (before, after) = self.period, self.outside
+        return np.where(days < first, before, np.where(days > last, after, days))
+
+    def without_trend(self) -> "DateUse":
+        return DateUse(self.terms, (0.0, 0.0), (0.0, 0.0))
 
 
 class TableEncoder(Saved, saved_as="encoder"):
@@ -41,20 +61,30 @@ class TableEncoder(Saved, saved_as="encoder"):
         How many more numbers come with each row.
     n_effects : int
         The inputs to leave for a category that has many levels, or some with no flag.
+    dates : dict
+        What to make of each date column, by its position. Others are plain numbers.
     """
 
-    def __init__(self, schema: Schema, n_extra: int = 0, n_effects: int = 0) -> None:
+    def __init__(
+        self,
+        schema: Schema,
+        n_extra: int = 0,
+        n_effects: int = 0,
+        dates: Mapping[int, DateUse] = {},
+    ) -> None:
         self.schema, self.n_effects = schema, n_effects
-        holds = schema.holds + ["number"] * n_extra
-        numbers = [
-            (position, days)
-            for position, held in enumerate(holds)
-            if held != "category"
-            for days in (0, *(_DAYS_PER_CYCLE if held == "date" else ()))
-        ]
-        sources = [position for position, _ in numbers]
+        self.date_uses: dict[int, DateUse] = {}
+        self.terms: dict[int, Term] = {}
+        sources: list[int] = []
+        for position, held in enumerate(schema.holds + ["number"] * n_extra):
+            if held != "category":
+                sources.append(position)
+            if use := dates.get(position):
+                self.date_uses[len(sources) - 1] = use
+                self.terms.update(enumerate(use.terms, len(sources)))
+                sources += [position] * len(use.terms)
+        self._n_numbers = len(sources)
         self._sources = np.array([*sources, *np.flatnonzero(schema.is_category)], int)
-        self._cycles = np.array([days for _, days in numbers])
         self.coded = np.empty(0, int)
 
     def fit(self, cells: np.ndarray, ramp_budget: int, flag_budget: int) -> None:
@@ -64,7 +94,7 @@ class TableEncoder(Saved, saved_as="encoder"):
         """
         sample = np.sort(cells[thin(len(cells), ROWS_FOR_A_TAIL)].T, axis=1)
         self._fit_gaps(cells, sample)
-        self._fit_numbers(sample[: len(self._cycles)])
+        self._fit_numbers(sample[: self._n_numbers])
         self._fit_ramps(sample, len(cells), ramp_budget)
         self._fit_flags(cells, flag_budget)
 
@@ -84,17 +114,26 @@ class TableEncoder(Saved, saved_as="encoder"):
     @property
     def plain_sources(self) -> np.ndarray:
         """The table's column behind each number and each flag."""
-        return self._sources[np.concatenate([self._numbers, self._flag_source])]
+        return self._sources[self.plain_places]
 
-    def read(self, batch: Batch) -> np.ndarray:
-        return self.arrange(batch.cells(self.schema, strict=True))
+    @property
+    def plain_places(self) -> np.ndarray:
+        """The same, as places among the arranged cells."""
+        return np.concatenate([self._numbers, self._flag_source])
+
+    @property
+    def sources(self) -> np.ndarray:
+        """The table's column behind each arranged cell."""
+        return self._sources
 
     def arrange(self, cells: np.ndarray) -> np.ndarray:
         """Return numbers, then codes. A new level is a gap, unless it is coded."""
         cells = cells[:, self._sources].astype(np.float64, copy=False)
-        if len(cyclic := np.flatnonzero(self._cycles)):
-            cells[:, cyclic] %= self._cycles[cyclic]
-        codes, kept = cells[:, len(self._cycles) :], cells[:, self.coded]
+        for place, term in self.terms.items():
+            cells[:, place] = term.of(cells[:, place])
+        for place, use in self.date_uses.items():
+            cells[:, place] = use.trend(cells[:, place])
+        codes, kept = cells[:, self._n_numbers :], cells[:, self.coded]
         codes[codes < 0] = np.nan
         cells[:, self.coded] = kept
         return cells
@@ -102,7 +141,7 @@ class TableEncoder(Saved, saved_as="encoder"):
     def ranges(self, cells: np.ndarray) -> np.ndarray:
         """Return the means of each number's few lowest and few highest values."""
         ends = np.repeat([[-np.inf], [np.inf]], cells.shape[1], axis=1)
-        numbers = slice(len(self._cycles))
+        numbers = slice(self._n_numbers)
         ends[:, numbers] = run_quantiles(np.sort(cells.T[numbers]), [0, 1]).T
         return ends
 
@@ -143,7 +182,7 @@ class TableEncoder(Saved, saved_as="encoder"):
         self._had_gaps = np.isnan(cells).any(axis=0)
         shares = (np.arange(_N_STAND_INS) + 0.5) / _N_STAND_INS
         # A mean of levels' codes would be no level.
-        sizes = np.where(np.arange(len(sample)) < len(self._cycles), SEVERAL, 1)
+        sizes = np.where(np.arange(len(sample)) < self._n_numbers, SEVERAL, 1)
         quantiles = run_quantiles(sample, shares, sizes[:, None]).T
         self._medians = quantiles[_N_STAND_INS // 2].copy()
         self._stand_ins = np.random.default_rng(0).permuted(quantiles, axis=0)
@@ -196,7 +235,7 @@ class TableEncoder(Saved, saved_as="encoder"):
         flags: list = [(position, _GAP, share) for position, share in enumerate(shares)]
         levels: list = []
         coded = set()
-        for position in range(len(self._cycles), cells.shape[1]):
+        for position in range(self._n_numbers, cells.shape[1]):
             codes, least = cells[:, position], 1.0
             counts = np.bincount(codes[~np.isnan(codes)].astype(int))
             if self._sources[position] in self.schema.many_levels:

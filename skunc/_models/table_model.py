@@ -1,6 +1,7 @@
 """What skunc's own models share: they read raw tables, and work in groups."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -20,7 +21,10 @@ from skunc._parallel.workers import Workers
 from skunc._saved.parts import Saved
 from skunc._types import Seed, Table
 
-from .encoder import MOST_INPUTS, Ramps, TableEncoder
+from .baseline import Baseline
+from .baseline_choice import choose_baseline
+from .date_use import choose_date_uses
+from .encoder import MOST_INPUTS, DateUse, Ramps, TableEncoder
 from .level_inputs import LevelTask, columns_of, condensed, look_up
 from .objectives import Classes, MeanAndVariance
 
@@ -40,6 +44,7 @@ class TableModel(Saved, BaseEstimator):
     _ramp_budget: ClassVar[int] = 0
     random_state: Seed
     encoder_: TableEncoder
+    baseline_: Baseline | None
     objective_: Any
     effects_: list[np.ndarray]
 
@@ -92,6 +97,25 @@ class TableModel(Saved, BaseEstimator):
         self.seed_ = checks.draw_seed(self.random_state)
         self.__dict__.pop("_joined", None)
 
+    def _read(self, batch: Batch) -> tuple[np.ndarray, np.ndarray | None]:
+        """Return the encoder's cells, and each row's baseline if there is one."""
+        cells, sizes = batch.cells(self.encoder_.schema, strict=True), None
+        if self.baseline_ is not None:
+            cells, sizes = self.baseline_.apply(cells)
+        return self.encoder_.arrange(cells), sizes
+
+    def _scaled(self, outputs: Outputs, sizes: np.ndarray | None) -> Outputs:
+        if self.baseline_ is None or sizes is None:
+            return outputs
+        means, variances = outputs
+        means = np.clip(means * sizes, *self.baseline_.limits)
+        return Outputs(means, None if variances is None else variances * sizes**2)
+
+    def _find_baseline(
+        self, data: TrainingSet, dates: dict[int, DateUse]
+    ) -> Baseline | None:
+        return None
+
     def _with_held_out(self, bag: Bag, data: TrainingSet, share: float) -> Bag:
         """Hold a share of the rows out, if the bag leaves none."""
         if len(bag.left_out):
@@ -122,6 +146,14 @@ class TableModel(Saved, BaseEstimator):
 
 class TableRegressor(RegressorMixin, TableModel):
     _target, _objective = NumericTarget, MeanAndVariance
+    _trial_parameters: ClassVar[dict[str, Any]] = {}
+    baseline: bool | str
+
+    def _find_baseline(
+        self, data: TrainingSet, dates: dict[int, DateUse]
+    ) -> Baseline | None:
+        checks.require(self, baseline=checks.FLAG | checks.one_of("auto"))
+        return choose_baseline(self, data, dates)
 
 
 class TableClassifier(ClassifierMixin, TableModel):
@@ -143,8 +175,11 @@ class TableClassifier(ClassifierMixin, TableModel):
 
 def start_group(
     models: Sequence[TableModel], data: TrainingSet, resuming: bool = False
-) -> np.ndarray:
-    """Check and start the models, unless they train on, and return the rows' cells."""
+) -> tuple[np.ndarray, TrainingSet]:
+    """Check and start the models, unless they train on.
+
+    Return the rows' cells, and the data with the targets that the models are to learn.
+    """
     first = models[0]
     if unknown := sorted(set(data.parameters) - {"sample_weight"}):
         raise TypeError(
@@ -153,19 +188,48 @@ def start_group(
     first._check_parameters()
     if resuming:
         checks.check_query(first, data.X)
-        return first.encoder_.read(data.batch)
+        cells, sizes = first._read(data.batch)
+        return cells, _over(data, sizes)
     checks.record_columns(first, data.X)
-    objective = first._objective.of(data.target, data.targets)
     if hasattr(first, "_joined"):
-        encoder = first._joined.encoder_
-        cells = encoder.read(data.batch)
+        first.encoder_, first.baseline_ = (
+            first._joined.encoder_,
+            first._joined.baseline_,
+        )
+        cells, sizes = first._read(data.batch)
     else:
-        n_effects = condensed(objective.encode(data.y)).shape[1]
-        encoder = TableEncoder(data.batch.schema_for_models, n_effects=n_effects)
-        encoder.fit(cells := encoder.read(data.batch), first._ramp_budget, MOST_INPUTS)
+        first.encoder_, first.baseline_ = _plan_inputs(first, data)
+        cells, sizes = first._read(data.batch)
+        first.encoder_.fit(cells, first._ramp_budget, MOST_INPUTS)
+    data = _over(data, sizes)
+    objective = first._objective.of(data.target, data.targets)
     for model in models:
-        model._start(data.X, encoder, objective)
-    return cells
+        model.baseline_ = first.baseline_
+        model._start(data.X, first.encoder_, objective)
+    return cells, data
+
+
+def _plan_inputs(
+    model: TableModel, data: TrainingSet
+) -> tuple[TableEncoder, Baseline | None]:
+    schema = data.batch.schema_for_models
+    cells = data.batch.cells(schema, strict=True)
+    targets = condensed(model._objective.of(data.target, data.targets).encode(data.y))
+    dates = choose_date_uses(schema, cells, targets)
+    if (baseline := model._find_baseline(data, dates)) is not None:
+        cells, sizes = baseline.apply(cells)
+        dates = choose_date_uses(schema, cells[:, :-1], condensed(data.targets / sizes))
+        if baseline.relative.any():  # Such columns carry the level, as lags do.
+            dates = {column: use.without_trend() for column, use in dates.items()}
+    return TableEncoder(schema, int(bool(baseline)), targets.shape[1], dates), baseline
+
+
+def _over(data: TrainingSet, sizes: np.ndarray | None) -> TrainingSet:
+    if sizes is None:
+        return data
+    assert isinstance(data.target, NumericTarget)
+    ratios = data.target.shaped(data.targets / sizes)
+    return replace(data, y=ratios).with_target(NumericTarget.of(ratios, (0, np.inf)))
 
 
 def fit_effects(

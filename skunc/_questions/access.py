@@ -7,6 +7,7 @@ from sklearn.compose import TransformedTargetRegressor
 
 from skunc._calibration.distance.oddness import Familiarity
 from skunc._data.tables.rows import is_frame
+from skunc._data.tables.segments import By
 from skunc._ensemble.wrappers import innermost, input_names, unwrap
 from skunc._maths.conformal import Interval
 from skunc._maths.decomposition import Uncertainty
@@ -162,10 +163,11 @@ def predict_familiarity(model: Estimator, X: Table) -> Familiarity:
     return Familiarity(p_values, columns)
 
 
-def update(model: Estimator, X: Table, y: Table) -> Estimator:
+def update(model: Estimator, X: Table, y: Table, by: By = None) -> Estimator:
     """Update the estimator inside ``model`` in place, and return ``model``.
 
-    ``model`` and ``X`` are as for :func:`predict_uncertainty`.
+    ``model`` and ``X`` are as for :func:`predict_uncertainty`. ``by`` names columns as
+    they reach the ensemble.
     """
-    call_inner("update", model, X, y)
+    call_inner("update", model, X, y, by)
     return model

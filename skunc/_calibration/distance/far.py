@@ -28,6 +28,11 @@ class FarDoubt(Saved, saved_as="far doubt"):
     def fit_all(cls, rows: KnownRows, targets: np.ndarray) -> list[Self]:
         return [cls(Distance.fit(rows)[0])]
 
+    @staticmethod
+    def of_novelty(targets: np.ndarray) -> np.ndarray:
+        """Return the doubt about a kind of day that training never had."""
+        return np.array([1 / 2])
+
     def predict(self, cells: np.ndarray) -> np.ndarray:
         beyond, holes, _ = self.distance.measure(cells)
         return 1 - 1 / (1 + ((beyond + holes) / self.distance.spacing**2) ** 2)
@@ -69,6 +74,11 @@ class FarVariance(Saved, saved_as="far variance"):
             cls._fit(rows._replace(predictions=own[:, None]), y)
             for own, y in zip(rows.predictions.T, targets.T, strict=True)
         ]
+
+    @staticmethod
+    def of_novelty(targets: np.ndarray) -> np.ndarray:
+        """A kind of day that training never had may be two deviations off, or more."""
+        return 4 * winsorise((targets - np.median(targets, axis=0)) ** 2).mean(axis=0)
 
     @classmethod
     def _fit(cls, rows: KnownRows, y: np.ndarray) -> Self:

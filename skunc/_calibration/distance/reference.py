@@ -8,11 +8,14 @@ import numpy as np
 
 from skunc._calibration.evidence import Evidence
 from skunc._data.tables.batch import Batch
+from skunc._data.tables.calendar import period_of
+from skunc._data.tables.schema import Schema
 from skunc._data.tables.view import View
 from skunc._maths.sampling import ROWS_FOR_A_MEAN, ROWS_FOR_A_MODEL, ROWS_FOR_A_TAIL
 from skunc._saved.parts import Saved
 from skunc._types import Estimator
 
+from .cycles import UnseenParts
 from .distance import KnownRows
 from .extent import Extent
 from .far import FarDoubt, Farness, FarVariance
@@ -21,6 +24,7 @@ from .oddness import Oddness
 _MOST_CELLS = 2_000_000
 _RANKED_SHARE = 0.6  # Of the rows. They set the p-values, and so the least of them.
 _MOST_ROWS = 2000
+_DRIFT_SHARE = 1 / 3  # Of the training period. Further on, time counts as distance too.
 
 
 class Sample(NamedTuple):
@@ -47,15 +51,27 @@ class Sample(NamedTuple):
 
 @dataclass(frozen=True)
 class Reference(Saved, saved_as="reference"):
-    """``far`` holds a ``FarVariance`` for each target, or one ``FarDoubt``."""
+    """``far`` holds a ``FarVariance`` for each target, or one ``FarDoubt``.
+
+    Drift stands for a stretch of time after each column's ``ends``, which counts as no
+    distance. A row in an ``unseen`` part of a cycle gets the ``cost``: a variance, or
+    a doubt.
+    """
 
     view: View
     far: Sequence[Any]
     oddness: Oddness
+    ends: dict[int, tuple[float, float]]
+    unseen: Sequence[UnseenParts]
+    cost: np.ndarray
 
     @classmethod
     def fit(
-        cls, sample: Sample, evidence: Evidence, far: type[FarVariance | FarDoubt]
+        cls,
+        sample: Sample,
+        evidence: Evidence,
+        far: type[FarVariance | FarDoubt],
+        time_column: int | None,
     ) -> Self | None:
         if (view := sample.view) is None:
             return None
@@ -74,20 +90,44 @@ class Reference(Saved, saved_as="reference"):
         known_rows = KnownRows(cells, schema, extent, known, evidence.seed)
         parts = far.fit_all(known_rows, data.targets[rows[: len(known)]])
         summarised, ranked = _split(units, cells.shape[1], evidence.seed)
-        return cls(view, parts, Oddness.fit(schema, cells[summarised], cells[ranked]))
+        oddness = Oddness.fit(schema, cells[summarised], cells[ranked])
+        unseen, cost = (
+            UnseenParts.find(cells, schema.holds),
+            far.of_novelty(data.targets),
+        )
+        return cls(
+            view, parts, oddness, _ends(cells, schema, time_column), unseen, cost
+        )
 
     def doubt(self, batch: Batch) -> np.ndarray:
         """For a classifier."""
-        return self.far[0].predict(self.view.read(batch))
+        cells, novelty = self._read(batch)
+        return np.maximum(self.far[0].predict(cells), novelty[:, 0])
 
     def farness(self, batch: Batch, mean: np.ndarray) -> Farness:
         """For a regressor, as ``(row, target)`` arrays."""
-        cells = self.view.read(batch)
+        cells, novelty = self._read(batch)
         each = [part.predict(cells, mean[:, n]) for n, part in enumerate(self.far)]
-        return Farness(*np.stack(each, axis=-1))
+        variance, heading = np.stack(each, axis=-1)
+        return Farness(variance + novelty, heading)
 
     def judge(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
-        return self.oddness.judge(self.view.read(batch))
+        p_values, blamed = self.oddness.judge(cells := self.view.read(batch))
+        for parts in self.unseen:
+            is_unseen = parts.mark(cells)
+            p_values[is_unseen] = 1 / (len(self.oddness.scores) + 1)
+            blamed[is_unseen] = parts.column
+        return p_values, blamed
+
+    def _read(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+        """Return the cells that distance sees, and the cost of unseen parts."""
+        cells, is_unseen = self.view.read(batch), np.zeros(len(batch), bool)
+        for parts in self.unseen:
+            is_unseen |= parts.mark(cells)
+        cells = cells.copy() if self.ends else cells
+        for column, (last, stretch) in self.ends.items():
+            cells[:, column] -= np.clip(cells[:, column] - last, 0, stretch)
+        return cells, is_unseen[:, None] * self.cost
 
     @property
     def column_shares(self) -> np.ndarray:
@@ -95,6 +135,22 @@ class Reference(Saved, saved_as="reference"):
         for part in self.far:
             shares[part.distance.columns] += part.distance.shares / len(self.far)
         return shares
+
+
+def _ends(
+    cells: np.ndarray, schema: Schema, time_column: int | None
+) -> dict[int, tuple[float, float]]:
+    """Other dates, as of a delivery, move on with the time."""
+    if time_column is None:
+        return {}
+    dates = np.flatnonzero(np.equal(schema.holds, "date")).tolist()
+    filled = [
+        c for c in sorted({time_column, *dates}) if not np.isnan(cells[:, c]).all()
+    ]
+    periods = {column: period_of(cells[:, column]) for column in filled}
+    return {
+        c: (last, _DRIFT_SHARE * (last - first)) for c, (first, last) in periods.items()
+    }
 
 
 def _split(units: np.ndarray, width: int, seed: int) -> tuple[np.ndarray, np.ndarray]:

@@ -36,7 +36,8 @@ _FLOOR = 0.1
 class QueryRows(NamedTuple):
     """``unseen`` is the rows' variance for being far or late, ``late`` the second.
 
-    ``heading`` is that of ``Farness``, or None if the bounds were stated.
+    ``heading`` is that of ``Farness``, or None if the bounds were stated. For
+    ``shift`` and ``width``, see ``Forecast``.
     """
 
     batch: Batch
@@ -45,6 +46,8 @@ class QueryRows(NamedTuple):
     unseen: np.ndarray | float = 0.0
     late: np.ndarray | float = 0.0
     heading: np.ndarray | None = None
+    shift: np.ndarray | None = None
+    width: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
@@ -118,13 +121,11 @@ class RegressionCalibration(Saved, saved_as="regression calibration"):
         factor = 1.0 if self.check is None else self.check.factor
         return self.errors.variance.coefficients["spread"] * factor
 
-    def uncertainty(
-        self, rows: QueryRows, clock: Clock, curve: LearningCurve | None
-    ) -> Uncertainty:
+    def uncertainty(self, rows: QueryRows, curve: LearningCurve | None) -> Uncertainty:
         centre, aleatoric, epistemic = rows.moments
         if self.check is None:
             return from_parts(aleatoric, epistemic)
-        factor = self.check.factor * clock.width**2
+        factor = self.check.factor * (1 if rows.width is None else rows.width**2)
         aleatoric = aleatoric + self.floor + self.check.constant
         if curve is not None:
             _, aleatoric, epistemic = curve.split(aleatoric, epistemic)
@@ -136,6 +137,7 @@ class RegressionCalibration(Saved, saved_as="regression calibration"):
     def forecast(self, rows: QueryRows) -> Forecast:
         unseen = rows.unseen + self.floor
         forecast = self.errors.forecast(rows.batch, rows.moments, unseen)
+        forecast = forecast._replace(shift=rows.shift, width=rows.width)
         if rows.heading is None:
             return forecast
         return forecast._replace(heading=Heading(rows.heading, np.asarray(unseen)))
@@ -148,8 +150,12 @@ class RegressionCalibration(Saved, saved_as="regression calibration"):
         if check is None:
             variance = np.maximum(forecast.std**2 - self.floor, TINY_VARIANCE)
             return stats.norm(forecast.centre[:, target], np.sqrt(variance[:, target]))
-        loc = (forecast.centre + clock.shift)[:, target]
-        scale = (forecast.std * clock.width)[:, target]
+        loc, scale = forecast.centre[:, target], forecast.std[:, target]
+        if forecast.shift is not None and forecast.width is not None:
+            loc, scale = (
+                loc + forecast.shift[:, target],
+                scale * forecast.width[:, target],
+            )
         shape, support = self.errors.maps(forecast).of_target(target), check.support
         heading = forecast.heading and Heading(
             *(p[:, target] for p in forecast.heading)

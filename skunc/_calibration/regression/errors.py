@@ -24,13 +24,18 @@ from .variance import Moments, VarianceModel
 
 
 class Forecast(NamedTuple):
-    """The distributions of some rows, with knots if their shapes differ."""
+    """The distributions of some rows, with knots if their shapes differ.
+
+    ``shift`` and ``width`` are what ``update`` has found.
+    """
 
     centre: np.ndarray
     std: np.ndarray
     residuals: np.ndarray | None = None
     scores: np.ndarray | None = None
     heading: Heading | None = None
+    shift: np.ndarray | None = None
+    width: np.ndarray | None = None
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,12 @@ import numpy as np
 
 from skunc._calibration.evidence import Evidence
 from skunc._data.tables.batch import Batch
+from skunc._data.tables.calendar import period_of
 from skunc._data.tables.columns import find_column
 from skunc._data.tables.view import View
+from skunc._maths.conformal import effective_size
 from skunc._maths.robust import SEVERAL, winsorise
+from skunc._maths.sampling import ROWS_FOR_A_MODEL, thin
 from skunc._parallel.chunks import map_chunks
 
 from .clock import Drift
@@ -26,6 +29,11 @@ class Trial(NamedTuple):
     rows: np.ndarray
     outputs: np.ndarray
     is_late: np.ndarray
+    times: np.ndarray
+
+
+# Fits a member without the marked rows, and returns rows that it left out, and outputs.
+Refit = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 
 def read_times(batch: Batch, view: View | None, wanted: object) -> Drift | None:
@@ -63,7 +71,7 @@ def _latest_dates(batch: Batch, view: View) -> Drift | None:
 def backtest(
     drift: Drift,
     evidence: Evidence,
-    refit: Callable[[np.ndarray], Trial] | None,
+    refit: Refit | None,
     measure: Callable[[Evidence, Trial | None], np.ndarray],
 ) -> Drift:
     """``refit`` fits without the marked rows.
@@ -71,6 +79,8 @@ def backtest(
     A frozen model has seen none of the rows, so their two halves are compared.
     """
     times = map_chunks(drift.times, evidence.data.batch)
+    first, last = period_of(times)
+    times = np.where((first <= times) & (times <= last), times, np.nan)
     ordered = np.sort(times[~np.isnan(times)])
     cut = ordered[int(len(ordered) * (1 - _LATE_SHARE if refit else 1 / 2))]
     start, trial = ordered[ordered < cut].max(initial=ordered[0]), None
@@ -80,9 +90,9 @@ def backtest(
             is_late[np.argmax(strata == label)] = False  # It must know every class.
     try:
         if is_late.any() and np.sum(~is_late) >= 4 * SEVERAL:
-            rows = evidence.pool.rows
-            as_it_is = Trial(rows, evidence.pooled, is_late[rows])
-            trial = refit(is_late) if refit else as_it_is
+            as_it_is = evidence.pool.rows, evidence.pooled
+            rows, outputs = refit(is_late) if refit else as_it_is
+            trial = Trial(rows, outputs, is_late[rows], times[rows])
     except ValueError as error:
         warnings.warn(
             "The base could not be checked on a later period, so later rows get a "
@@ -93,13 +103,25 @@ def backtest(
     return replace(drift, last=ordered[-1], span=span, sizes=sizes)
 
 
-def added_variance(evidence: Evidence, trial: Trial | None) -> np.ndarray:
-    """A regressor's drift. Without a trial, the squared error is taken to double."""
+def added_variance(
+    evidence: Evidence,
+    trial: Trial | None,
+    variances: Callable[[np.ndarray], np.ndarray],
+) -> np.ndarray:
+    """A regressor's drift, as a multiple of the ``variances`` that it gives some rows.
+
+    Without a trial, the squared error is taken to double.
+    """
     if trial is None:
-        return winsorise((evidence.targets - evidence.pooled) ** 2).mean(axis=0)
-    squares = (evidence.data.targets[trial.rows] - trial.outputs) ** 2
-    early, late = squares[~trial.is_late], squares[trial.is_late]
-    return _excess(winsorise(early), winsorise(late), n_errors=1)
+        return np.ones(evidence.data.target.n_columns)
+    some = thin(len(trial.rows), ROWS_FOR_A_MODEL)
+    trial = Trial._make(part[some] for part in trial)
+    squares = (evidence.data.targets[trial.rows] - trial.outputs) ** 2 / variances(
+        trial.rows
+    )
+    for period in (trial.is_late, ~trial.is_late):
+        squares[period] = winsorise(squares[period])
+    return _excess(squares, trial, n_errors=1)
 
 
 def fading_rate(evidence: Evidence, trial: Trial | None) -> np.ndarray:
@@ -112,13 +134,19 @@ def fading_rate(evidence: Evidence, trial: Trial | None) -> np.ndarray:
     labels = evidence.data.targets
     usual = trial.outputs @ np.bincount(labels) / len(labels)
     skill = (trial.outputs[np.arange(len(usual)), labels[trial.rows]] - usual)[:, None]
-    early, late = skill[~trial.is_late], skill[trial.is_late]
+    known = skill[~trial.is_late].mean(axis=0)
     # It takes more proof than a regressor's, since a little doubt fills every set.
-    guesses = _excess(-early, -late, n_errors=2) / np.maximum(early.mean(axis=0), 1e-9)
+    guesses = _excess(-skill, trial, n_errors=2) / np.maximum(known, 1e-9)
     return -np.log1p(-np.minimum(guesses, 0.99))
 
 
-def _excess(early: np.ndarray, late: np.ndarray, n_errors: int) -> np.ndarray:
-    """So many standard errors are taken off, so that a steady series gets little."""
-    error = np.sqrt(early.var(axis=0) * (1 / len(early) + 1 / len(late)))
+def _excess(losses: np.ndarray, trial: Trial, n_errors: int) -> np.ndarray:
+    """So many standard errors are taken off, so that a steady series gets little.
+
+    Rows of one time may share their luck, and then count as fewer.
+    """
+    early, late = losses[~trial.is_late], losses[trial.is_late]
+    times = np.unique(trial.times[~trial.is_late], return_inverse=True)[1]
+    sizes = [effective_size(own, np.ones(len(own)), times) for own in early.T]
+    error = np.sqrt(early.var(axis=0) / sizes * (1 + len(early) / len(late)))
     return np.maximum(late.mean(axis=0) - early.mean(axis=0) - n_errors * error, 0)

@@ -107,6 +107,15 @@ class Identifiers(Saved, saved_as="identifiers"):
         return Reading(np.full(len(values), np.nan))
 
 
+def hash_levels(values: Values) -> np.ndarray:
+    """Hash each cell, so that the spellings of a level agree. A gap is a level."""
+    rows, cells = factorize(values)
+    texts = ["" if BLANK.fullmatch(tidy(cell)) else _loosely(cell) for cell in cells]
+    return np.array([_hash(text, "loose") for text in [*texts, ""]]).view(np.uint64)[
+        rows
+    ]
+
+
 def _hash(text: str, spelling: str) -> int:
     digest = blake2b(f"{spelling}:{text}".encode(errors="surrogatepass"), digest_size=8)
     return int.from_bytes(digest.digest(), signed=True)

@@ -85,7 +85,7 @@ class Adapter:
         """Give a new member whatever it must share with those that are fitted."""
 
     def abridged(self, template: Estimator, fitted: Estimator) -> Estimator:
-        """Return a template for far smaller bags. A fitted member may save it work."""
+        """Return a template for extra, rough fits. A fitted member may save it work."""
         return template
 
     def fit_together(

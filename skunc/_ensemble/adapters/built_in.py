@@ -39,11 +39,15 @@ class BuiltIn(Adapter):
             model._join(fitted)
 
     def abridged(self, template: Estimator, fitted: Estimator) -> Estimator:
-        if not (_is_bare(fitted) and isinstance(fitted, BaseNetwork)):
+        if not _is_bare(fitted):
             return template
-        # A network takes as many steps on few rows as on many, and then stops early.
-        n_epochs = max(1, fitted.n_iter_ // 2)
-        return clone(template).set_params(recipe=fitted.recipe_, max_iter=n_epochs)
+        changes: dict[str, object] = {}
+        if hasattr(fitted, "baseline"):
+            changes["baseline"] = fitted.baseline_ is not None
+        if isinstance(fitted, BaseNetwork):
+            # It takes as many steps on few rows as on many, and then stops early.
+            changes.update(recipe=fitted.recipe_, max_iter=max(1, fitted.n_iter_ // 2))
+        return clone(template).set_params(**changes)
 
     def fit_together(
         self, members: Sequence[Member], data: TrainingSet, workers: Workers

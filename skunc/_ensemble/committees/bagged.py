@@ -119,14 +119,22 @@ class BaggedCommittee(Committee, saved_as="bagged committee"):
         grown = replace(self, bags=bags, weights=weights, clones=clones)
         return grown, grown._blend_evidence([evidence[place] for place in clones])
 
+    def abridged(self, kinds: Sequence[Kind]) -> list[Kind]:
+        """Give the kinds the choices that these members have made, for extra fits."""
+        changed = list(kinds)
+        for place, own in self.clones.items():
+            base, data = kinds[place]
+            changed[place] = Kind(
+                adapter_of(base).abridged(base, own.estimators[0]), data
+            )
+        return changed
+
     def like_it(self, kinds: Sequence[Kind], growth: Growth, plan: BagPlan) -> Self:
-        """Fit a few members on other bags, with the choices that these have made."""
+        """Fit a few members on other bags, with the same weights."""
         data, clones = kinds[0].data, {}
         bags = [plan.draw(n, data.groups, data.strata) for n in range(TRIAL_BAGS)]
         for place, own in self.clones.items():
-            base, rows = kinds[place]
-            base = adapter_of(base).abridged(base, own.estimators[0])
-            clones[place] = Clones(own.target).filled(Kind(base, rows), bags, growth)
+            clones[place] = Clones(own.target).filled(kinds[place], bags, growth)
         return replace(self, bags=bags, clones=clones, plan=plan)
 
     def _blend(self, values: Sequence[np.ndarray]) -> np.ndarray:

@@ -9,7 +9,6 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from skunc._calibration.evidence import Evidence
-from skunc._calibration.time.backtest import Trial
 from skunc._data.bags import Bag, BagPlan
 from skunc._data.tables.batch import Batch
 from skunc._data.targets import Target
@@ -132,7 +131,7 @@ class Clones(Saved, saved_as="clones"):
 
 def refit_early(
     kinds: Sequence[Kind], shares: np.ndarray, growth: Growth, is_late: np.ndarray
-) -> Trial:
+) -> tuple[np.ndarray, np.ndarray]:
     """Fit one more member on a bag of the early rows, and try it on all others."""
     early, late, each = np.flatnonzero(~is_late), np.flatnonzero(is_late), []
     in_bag = bag_share(kinds)
@@ -145,4 +144,4 @@ def refit_early(
             rows = np.append(early[bag.left_out], late)
             clones = Clones(data.target).filled(Kind(base, cut), [bag], growth)
             each.append(share * clones.member_on(0, data, rows).values)
-    return Trial(rows, np.sum(each, axis=0), is_late[rows])
+    return rows, np.sum(each, axis=0)

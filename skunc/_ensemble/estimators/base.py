@@ -18,8 +18,8 @@ from skunc._calibration.distance.oddness import Familiarity
 from skunc._calibration.distance.reference import Reference, Sample
 from skunc._calibration.evidence import Evidence
 from skunc._calibration.learning_curve import LearningCurve, Today
-from skunc._calibration.time.backtest import Trial, backtest, read_times
-from skunc._calibration.time.clock import Clock
+from skunc._calibration.time.backtest import Refit, Trial, backtest, read_times
+from skunc._calibration.time.clock import Clock, Drift
 from skunc._data import checks
 from skunc._data.bags import BagPlan
 from skunc._data.repeats import SeenRows, find_copies, pair_keys, row_keys
@@ -48,7 +48,7 @@ class Fitted(NamedTuple):
 
     committee: Committee
     evidence: Evidence
-    refit: Callable[[np.ndarray], Trial] | None = None
+    refit: Refit | None = None
     shrinking: Shrinking | None = None
 
 
@@ -76,7 +76,6 @@ class BaseUncertainty(Saved, BaseEstimator):
     _network: ClassVar[type]
     _trees: ClassVar[type]
     _far: ClassVar[type[FarVariance | FarDoubt]]
-    _measure_drift: ClassVar[Any]
 
     def fit(self, X: Table, y: ArrayLike, **fit_params: Any) -> Self:
         """Fit the members and calibrate their uncertainty.
@@ -114,7 +113,7 @@ class BaseUncertainty(Saved, BaseEstimator):
             self.learning_curve_: LearningCurve | None = None
             with limit_threads(1):
                 today = self._calibrate(evidence)
-                self.reference_ = sample and self._summarise(sample, evidence)
+                self.reference_ = sample and self._summarise(sample, evidence, drift)
             if today is not None:
                 recalled = recall(self.committee_, evidence)
                 if shrinking is not None:
@@ -201,6 +200,9 @@ class BaseUncertainty(Saved, BaseEstimator):
     def _calibrate(self, evidence: Evidence) -> Today | None:
         raise NotImplementedError
 
+    def _measure_drift(self, evidence: Evidence, trial: Trial | None) -> np.ndarray:
+        raise NotImplementedError
+
     def _note_usual(self, batch: Batch, outputs: Outputs) -> None:
         """Keep what is needed of the members' outputs on ordinary rows."""
 
@@ -260,14 +262,19 @@ class BaseUncertainty(Saved, BaseEstimator):
             )
         return plan
 
-    def _summarise(self, sample: Sample, evidence: Evidence) -> Reference | None:
+    def _summarise(
+        self, sample: Sample, evidence: Evidence, drift: Drift | None
+    ) -> Reference | None:
         """Text and images are seen through the first member's steps, out of its bag."""
         model, rows = self.committee_.first_estimator, self.committee_.bags[0].left_out
         is_image = len(getattr(evidence.data.X, "shape", ())) > 2
         if (sample.view is None or is_image) and len(rows) > 1 and transformers(model):
             steps, names = transformers(model), input_names(model)
             sample = Sample.draw(evidence.data.batch, rows, steps, names)
-        return Reference.fit(sample, evidence, self._far)
+        is_timed = drift is not None and drift.view is sample.view
+        return Reference.fit(
+            sample, evidence, self._far, drift.column if drift and is_timed else None
+        )
 
     # Querying
 
@@ -309,7 +316,7 @@ class BaseUncertainty(Saved, BaseEstimator):
         """Read the rows and the targets of an update, and put them in time order."""
         targets, X = self._held_out(X, y), checks.check_query(self, X)
         self._require_calibration("update")
-        rows = self.clock_.in_order(Batch(X))[-MOST_OUTCOMES:]
+        rows = self.clock_.in_order(Batch(X), targets)[-MOST_OUTCOMES:]
         return take_rows(X, rows), targets[rows]
 
     def _held_out(self, X: Table, y: ArrayLike) -> np.ndarray:

@@ -13,7 +13,7 @@ from skunc._calibration.classification.sets import SetCalibration, unlinkable
 from skunc._calibration.distance.far import FarDoubt
 from skunc._calibration.evidence import Evidence
 from skunc._calibration.learning_curve import Today
-from skunc._calibration.time.backtest import fading_rate
+from skunc._calibration.time.backtest import Trial, fading_rate
 from skunc._data import checks
 from skunc._data.labels import find_labels, read_class_order, read_classes
 from skunc._data.tables.batch import Batch
@@ -39,7 +39,7 @@ class UncertainClassifier(ClassifierMixin, BaseUncertainty):
     class_order: ArrayLike | None = None
 
     _network, _trees = NeuralClassifier, TreesClassifier
-    _far, _measure_drift = FarDoubt, staticmethod(fading_rate)
+    _far = FarDoubt
 
     def predict(self, X: Table) -> np.ndarray:
         """Predict each row's most probable label, or a frozen model's own."""
@@ -140,7 +140,7 @@ class UncertainClassifier(ClassifierMixin, BaseUncertainty):
         self.set_calibration_: SetCalibration | None = replace(rule, knows_drift=True)
         return self
 
-    def update(self, X: Table, y: ArrayLike) -> Self:
+    def update(self, X: Table, y: ArrayLike, by: None = None) -> Self:
         """Move the sets' thresholds to follow new outcomes. Probabilities stay.
 
         Coverage then tracks its target as the data drift. No member is refitted, and
@@ -153,7 +153,14 @@ class UncertainClassifier(ClassifierMixin, BaseUncertainty):
             they must be in time order.
         y : array-like of shape (n_rows,)
             Their labels.
+        by : None
+            Only a regressor takes it, since a classifier has no level to move.
         """
+        if by is not None:
+            raise ValueError(
+                f"by={by!r:.60} gives each series a level and a width, which a "
+                "classifier does not have. Leave it out."
+            )
         latest, labels = self._latest_outcomes(X, y)
         assert self.set_calibration_ is not None
         rule = self.set_calibration_
@@ -182,6 +189,9 @@ class UncertainClassifier(ClassifierMixin, BaseUncertainty):
         if counts_drift:
             known *= np.exp(-self.clock_.lateness(batch)[:, 0])
         return 1 - known
+
+    def _measure_drift(self, evidence: Evidence, trial: Trial | None) -> np.ndarray:
+        return fading_rate(evidence, trial)
 
     def _stated_columns(self) -> np.ndarray | None:
         if self.class_order_ is None:

@@ -100,6 +100,7 @@ class BaseEnsemble(BaseUncertainty):
                 "Lower max_samples, set bootstrap=True, or use a base with randomness "
                 "of its own and reset_params=True."
             )
+        kinds = grown.abridged(kinds)
         refit = partial(refit_early, kinds, grown.weights, growth)
         shrinking = Shrinking(plan, partial(grown.like_it, kinds, growth))
         return Fitted(grown, evidence, refit, shrinking)

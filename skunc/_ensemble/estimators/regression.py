@@ -17,11 +17,12 @@ from skunc._calibration.regression.calibration import QueryRows, RegressionCalib
 from skunc._calibration.regression.errors import Forecast
 from skunc._calibration.regression.joint import Doubts, joint_scores
 from skunc._calibration.regression.variance import TINY_VARIANCE
-from skunc._calibration.time.backtest import added_variance
+from skunc._calibration.time.backtest import Trial, added_variance
 from skunc._calibration.time.clock import Clock
 from skunc._data import checks
 from skunc._data.outliers import refuse_wild_targets
 from skunc._data.tables.batch import Batch
+from skunc._data.tables.segments import By, Segments
 from skunc._data.targets import NumericTarget
 from skunc._data.training_set import TrainingSet
 from skunc._maths.conformal import Interval
@@ -54,7 +55,7 @@ class UncertainRegressor(RegressorMixin, BaseUncertainty):
     __metadata_request__predict: ClassVar = {"return_std": True}
 
     _network, _trees = NeuralRegressor, TreesRegressor
-    _far, _measure_drift = FarVariance, staticmethod(added_variance)
+    _far = FarVariance
 
     def predict(self, X: Table, return_std: bool = False) -> Any:
         """Predict the mean of the members.
@@ -72,20 +73,22 @@ class UncertainRegressor(RegressorMixin, BaseUncertainty):
             The mean, and the standard deviation if asked for.
         """
         X = checks.check_query(self, X)
-        if return_std:
-            pooled, (total, _, _) = self._query(self._mean_and_uncertainty, X)
         if (own := self.committee_.own_prediction(X)) is not None:
-            pooled = self._moved(own.reshape(len(own), -1))
+            pooled = own.reshape(len(own), -1)
+            if self.clock_.trackers:
+                pooled = self._moved(pooled, self._query(lambda rows: rows.shift, X))
         elif not return_std:
-            pooled = self._in_chunks(self._mean, X)
-        if return_std:
-            return self.target_.shaped(pooled), self.target_.shaped(total**0.5)
-        return self.target_.shaped(pooled)
+            pooled = self._from_members(lambda members: members.mean(axis=0), X)
+        if not return_std:
+            return self.target_.shaped(pooled)
+        mean, (total, _, _) = self._query(self._mean_and_uncertainty, X)
+        mean = mean if own is None else pooled
+        return self.target_.shaped(mean), self.target_.shaped(total**0.5)
 
     def predict_members(self, X: Table) -> np.ndarray:
         """Return the members' predictions, as ``(n_members, n_rows[, n_targets])``."""
-        means = self._in_chunks(lambda _, each: each.values.swapaxes(0, 1), X)
-        return self.target_.shaped(self._moved(means.swapaxes(0, 1)))
+        means = self._from_members(lambda members: members.swapaxes(0, 1), X)
+        return self.target_.shaped(means.swapaxes(0, 1))
 
     def predict_uncertainty(self, X: Table) -> Uncertainty:
         """Return the variance of each prediction's error, and its two parts.
@@ -179,7 +182,7 @@ class UncertainRegressor(RegressorMixin, BaseUncertainty):
         self.clock_, self.n_unchecked_rows_ = clock, 0
         return self
 
-    def update(self, X: Table, y: ArrayLike) -> Self:
+    def update(self, X: Table, y: ArrayLike, by: By = None) -> Self:
         """Move the level and the width of predictions to follow new outcomes.
 
         Coverage then tracks its target as the data drift. No member is refitted, and
@@ -192,14 +195,23 @@ class UncertainRegressor(RegressorMixin, BaseUncertainty):
             they must be in time order.
         y : array-like of shape (n_rows[, n_targets])
             Their outcomes.
+        by : str, int or list of them, default=None
+            The columns that tell series apart. From then on, each series also gets a
+            level and a width of its own. One with few outcomes leans on the whole.
         """
         latest, targets = self._latest_outcomes(X, y)
-        clock = self.clock_.advanced(Batch(latest))
+        clock = self.clock_.advanced(batch := Batch(latest))
+        if by is not None:
+            clock = clock.split_by(Segments.of(batch, by))
         calibration = self.calibration_.including(targets)
-        forecast = self._query(self._forecast, latest, clock)
-        untracked = calibration.distribution(forecast, Clock(), is_flat=False)
+        forecast, units = self._query(
+            lambda rows: (self._forecast(rows), rows.moments.std), latest, clock
+        )
+        plain = forecast._replace(shift=None, width=None)
+        untracked = calibration.distribution(plain, Clock(), is_flat=False)
         tracked = calibration.distribution(forecast, clock, is_flat=False)
-        self.clock_ = clock.tracking(targets, forecast.centre, untracked, tracked)
+        expected = forecast.centre, units
+        self.clock_ = clock.tracking(batch, targets, expected, untracked, tracked)
         self.calibration_ = calibration
         return self
 
@@ -231,34 +243,46 @@ class UncertainRegressor(RegressorMixin, BaseUncertainty):
         X: Table,
         clock: Clock | None = None,
     ) -> Result:
+        clock = clock or self.clock_
+
         def call(batch: Batch, outputs: Outputs) -> Result:
-            late = unseen = (clock or self.clock_).lateness(batch)
-            members, heading = outputs.values, None
-            if self.reference_ is not None:
-                far = self.reference_.farness(batch, members.mean(axis=0))
-                unseen = late + far.variance
-                heading = far.heading if self.support == "auto" else None
             moments = self.calibration_.errors.moments(batch, outputs)
-            return function(QueryRows(batch, members, moments, unseen, late, heading))
+            late = clock.lateness(batch, moments.std**2)
+            rows = QueryRows(batch, outputs.values, moments, late, late)
+            if self.reference_ is not None:
+                far = self.reference_.farness(batch, outputs.values.mean(axis=0))
+                heading = far.heading if self.support == "auto" else None
+                rows = rows._replace(unseen=late + far.variance, heading=heading)
+            if clock.trackers:
+                shift, width = clock.adjustment(batch, moments.std)
+                rows = rows._replace(shift=shift, width=width)
+            return function(rows)
 
         return self._in_chunks(call, X, variances=True)
 
-    def _moved(self, means: np.ndarray) -> np.ndarray:
+    def _from_members(
+        self, function: Callable[[np.ndarray], Result], X: Table
+    ) -> Result:
+        if not self.clock_.trackers:  # Then no variances are needed.
+            return self._in_chunks(lambda _, outputs: function(outputs.values), X)
+        return self._query(
+            lambda rows: function(self._moved(rows.members, rows.shift)), X
+        )
+
+    def _moved(self, means: np.ndarray, shift: np.ndarray | None) -> np.ndarray:
         """Add the shift that ``update`` has found, which takes none past a bound."""
-        if not self.clock_.trackers:
+        if shift is None:
             return means
         low, high = self._support.limits
-        moved = means + self.clock_.shift
-        return np.clip(moved, np.minimum(low, means), np.maximum(high, means))
-
-    def _mean(self, batch: Batch, outputs: Outputs) -> np.ndarray:
-        return self._moved(outputs.values).mean(axis=0)
+        return np.clip(means + shift, np.minimum(low, means), np.maximum(high, means))
 
     def _uncertainty(self, rows: QueryRows) -> Uncertainty:
-        return self.calibration_.uncertainty(rows, self.clock_, self.learning_curve_)
+        return self.calibration_.uncertainty(rows, self.learning_curve_)
 
     def _mean_and_uncertainty(self, rows: QueryRows) -> tuple[np.ndarray, Uncertainty]:
-        return self._moved(rows.members).mean(axis=0), self._uncertainty(rows)
+        return self._moved(rows.members, rows.shift).mean(axis=0), self._uncertainty(
+            rows
+        )
 
     def _forecast(self, rows: QueryRows) -> Forecast:
         return self.calibration_.forecast(rows)
@@ -312,6 +336,14 @@ class UncertainRegressor(RegressorMixin, BaseUncertainty):
             )
         self.calibration_, today = RegressionCalibration.fit(evidence)
         return today
+
+    def _measure_drift(self, evidence: Evidence, trial: Trial | None) -> np.ndarray:
+        def variances(rows: np.ndarray) -> np.ndarray:
+            return self._query(
+                lambda own: own.moments.std**2, evidence.data.batch[rows].X
+            )
+
+        return added_variance(evidence, trial, variances)
 
     def _note_usual(self, batch: Batch, outputs: Outputs) -> None:
         with limit_threads(1):

@@ -59,7 +59,7 @@ class BaseNetwork(TableModel):
     ) -> None:
         first = models[0]
         resuming = first.warm_start and hasattr(first, "layers_")
-        cells = start_group(models, data, resuming)
+        cells, data = start_group(models, data, resuming)
         task = first._plan(first.encoder_.expand(cells, ALL_RAMPS, np.float32), data)
         runs = [n._run(task, data, bag) for n, bag in zip(models, bags, strict=True)]
         effects = fit_effects(models, [r.bag for r in runs], data, cells, task.inputs)
@@ -185,7 +185,7 @@ def predict_networks(
     The work is in float64, where a row's rounding does not depend on its batch.
     """
     encoder = networks[0].encoder_
-    cells = encoder.read(batch)
+    cells, sizes = networks[0]._read(batch)
     ramps = np.unique(np.concatenate([network.live_ramps_ for network in networks]))
     inputs = encoder.expand(cells, ramps, np.float64)
     has_gaps = encoder.unforeseen(cells).any(axis=1)
@@ -209,4 +209,5 @@ def predict_networks(
             results[..., rows] = stack.predict(own[..., -width:], masks)
         for place, result in zip(places, np.split(results, len(places)), strict=True):
             outputs[place] = result
-    return networks[0]._read_outputs(networks, np.concatenate(outputs), inputs)
+    read = networks[0]._read_outputs(networks, np.concatenate(outputs), inputs)
+    return networks[0]._scaled(read, sizes)

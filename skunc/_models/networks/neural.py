@@ -17,6 +17,7 @@ from .selection import Trained
 from .training import Recipe
 
 
+@dataclass(eq=False, repr=False)
 class NeuralRegressor(TableRegressor, BaseNetwork, saved_as="NeuralRegressor"):
     """A small network that predicts a mean and a noise variance from a raw table.
 
@@ -51,6 +52,10 @@ class NeuralRegressor(TableRegressor, BaseNetwork, saved_as="NeuralRegressor"):
         Whether ``fit`` trains on from the current weights, with a new schedule.
     random_state : int, RandomState instance or None, default=None
         Seeds the weights, the batches and the held-out rows.
+    baseline : bool or "auto", default="auto"
+        Whether to learn one non-negative target relative to a rough size for each row:
+        see :ref:`baseline`. ``"auto"`` tries both on held-out rows, where those sizes
+        span an order of magnitude.
 
     Attributes
     ----------
@@ -76,6 +81,8 @@ class NeuralRegressor(TableRegressor, BaseNetwork, saved_as="NeuralRegressor"):
     (442,)
     """
 
+    baseline: bool | str = field(default="auto", kw_only=True)
+
     __metadata_request__predict: ClassVar = {"return_std": True}
 
     _recipes = (
@@ -83,6 +90,7 @@ class NeuralRegressor(TableRegressor, BaseNetwork, saved_as="NeuralRegressor"):
         Recipe("sharp", ramps=True, sparsity=0.03, rotate=True),
     )
     _ramp_budget = 128
+    _trial_parameters: ClassVar = {"recipe": "smooth"}
 
     def predict(self, X: Table, return_std: bool = False) -> Any:
         """Predict the mean.
@@ -132,8 +140,9 @@ class NeuralClassifier(TableClassifier, BaseNetwork, saved_as="NeuralClassifier"
 
     It is the first default base of :class:`EnsembleClassifier`, and usable alone. Its
     parameters and attributes are those of :class:`NeuralRegressor`, except that
-    it defaults to 64 units and ``"relu"``, and that there is a third ``recipe``:
-    ``"sparse"`` prunes ramps harder, for labels that follow a few thresholds.
+    it has no ``baseline``, that it defaults to 64 units and ``"relu"``, and that there
+    is a third ``recipe``: ``"sparse"`` prunes ramps harder, for labels that follow a
+    few thresholds.
 
     Attributes
     ----------

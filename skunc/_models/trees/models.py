@@ -45,7 +45,7 @@ class BaseTrees(TableModel):
         models: Sequence[Any], data: TrainingSet, bags: Sequence[Bag], workers: Workers
     ) -> None:
         first, joined = models[0], getattr(models[0], "_joined", None)
-        cells = start_group(models, data)
+        cells, data = start_group(models, data)
         inputs = first.encoder_.expand(cells, NO_RAMPS, np.float32)
         task = TreeTask(inputs, first.objective_.encode(data.y), data.weights_or_ones)
         if first.recipe == "boosted":
@@ -72,18 +72,19 @@ class BaseTrees(TableModel):
     @staticmethod
     def _predict_group(models: Sequence[Any], batch: Batch) -> Outputs:
         encoder = models[0].encoder_
-        cells = encoder.read(batch)
+        cells, sizes = models[0]._read(batch)
         shared, sums = encoder.expand(cells, NO_RAMPS, np.float32), []
         is_shared = not (encoder.n_coded or encoder.unforeseen(cells).any())
         for model in models:
             inputs = shared if is_shared else model._own_inputs(cells, shared, NO_RAMPS)
             sums.append(model.trees_.predict(inputs))
-        return Outputs(models[0]._read_sums(np.array(sums)))
+        return models[0]._scaled(Outputs(models[0]._read_sums(np.array(sums))), sizes)
 
     def _check_parameters(self) -> None:
         checks.require(self, recipe=checks.one_of("boosted", "random"))
 
 
+@dataclass(eq=False, repr=False)
 class TreesRegressor(TableRegressor, BaseTrees, saved_as="TreesRegressor"):
     """A few of scikit-learn's trees, which read a raw table as the network does.
 
@@ -97,6 +98,8 @@ class TreesRegressor(TableRegressor, BaseTrees, saved_as="TreesRegressor"):
         ensemble are out of bag. ``"random"`` averages five deep extra trees.
     random_state : int, RandomState instance or None, default=None
         Seeds the rows and columns that each tree sees.
+    baseline : bool or "auto", default="auto"
+        As for :class:`NeuralRegressor`.
 
     Attributes
     ----------
@@ -115,6 +118,8 @@ class TreesRegressor(TableRegressor, BaseTrees, saved_as="TreesRegressor"):
     >>> TreesRegressor(random_state=0).fit(X, y).predict(X).shape
     (442,)
     """
+
+    baseline: bool | str = field(default="auto", kw_only=True)
 
     def predict(self, X: Table) -> np.ndarray:
         """Predict the mean."""

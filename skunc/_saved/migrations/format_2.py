@@ -12,7 +12,9 @@ import numpy as np
 from scipy.special import ndtri
 
 from skunc._calibration.distance.oddness import Oddness
+from skunc._calibration.time.series import Series
 from skunc._data.repeats import SeenRows
+from skunc._data.tables.calendar import DAYS_PER_CYCLE, Term
 from skunc._data.tables.levels import Levels
 from skunc._data.tables.numbers import Numbers
 from skunc._data.targets import ClassTarget, NumericTarget, Target
@@ -23,6 +25,7 @@ from skunc._saved.parts import FORMAT
 
 from .records import Record, advance, build, step
 
+_NORMAL_SIZE = 0.822  # The mean root of a standard normal's absolute value.
 _TRACKED_SCORES = ndtri((1 + np.array([0.5, 0.8, 0.9, 0.95, 0.99])) / 2)
 
 
@@ -55,8 +58,25 @@ def _scorer(state: Record) -> None:
 # Members
 
 
+@step(2, "encoder")
+def _encoder(state: Record) -> None:
+    names = {days: name for name, days in DAYS_PER_CYCLE.items()}
+    cycles = state.pop("_cycles").tolist()
+    terms = {n: Term(names[days], "place") for n, days in enumerate(cycles) if days}
+    state.update(_n_numbers=len(cycles), terms=terms, date_uses={})
+
+
+@step(2, "NeuralRegressor", "NeuralClassifier")
+def _network(state: Record) -> None:
+    if state.name.endswith("Regressor"):
+        state["baseline"] = "auto"
+    if "encoder_" in state:
+        state["baseline_"] = None
+
+
 @step(2, "TreesRegressor", "TreesClassifier")
 def _trees(state: Record) -> None:
+    _network(state)
     if "trees_" in state:
         values = np.split(state.pop("values_"), state.pop("starts_")[1:])
         trees = [*map(Tree, state["trees_"], values)]
@@ -237,21 +257,33 @@ def _reference(old: Record, predictions: np.ndarray | None) -> Record:
         [None] if predictions is None else predictions.reshape(len(predictions), -1).T
     )
     far = [*map(_far, old["distances"], each)]
-    return _part("reference", view=view, far=far, oddness=oddness)
+    return _part(
+        "reference",
+        view=view,
+        far=far,
+        oddness=oddness,
+        ends={},
+        unseen=[],
+        cost=np.zeros(1),
+    )
 
 
 def _tracker(old: Record) -> Record:
     nudge = Polyline(*(np.r_[-s[::-1], s] for s in (_TRACKED_SCORES, old["scores"])))
     kept = old.take("errors", "sizes", "width")
-    return _part("tracker", **kept, shift=old["level"], nudge=nudge)
+    units = (kept["sizes"] / _NORMAL_SIZE) ** 2 + 1e-100
+    kept["sizes"] = kept["sizes"] * 1.1 + 1e-50  # With their slack.
+    kept["turns"] = np.ones(len(units), int)
+    level = {"level": old["level"], "power": 0}
+    return _part("tracker", **kept, **level, units=units, nudge=nudge, series=Series())
 
 
 def _clock(reference: Record | None, trackers: Sequence[Record]) -> Record:
     drift = None if reference is None else reference["drift"]
     if reference is not None and drift is not None:
-        drift["view"] = reference["view"]
+        drift["view"], drift["power"] = reference["view"], 0
     followed = [*map(_tracker, trackers)]
-    return _part("clock", drift=drift, trust=1.0, trackers=followed)
+    return _part("clock", drift=drift, trust=1.0, trackers=followed, series=None)
 
 
 @step(
