@@ -67,16 +67,9 @@ class Baseline(Saved, saved_as="baseline"):
         slopes, _ = fits[-1] if fits[-1][1] < fits[0][1] / 2 else fits[0]
         fitted = inputs @ slopes
         low, high = run_quantiles(np.sort(fitted), [0, 1])
-        relative = np.zeros(len(knees), bool)
-        wide = logged[:, knees > 0]
-        relative[knees > 0] = (
-            np.nanvar(wide - fitted[:, None], axis=0) < np.nanvar(wide, axis=0) / 2
-        )
-        ranges = encoder.ranges(arranged)
-        ranges[:, np.isin(encoder.sources, np.flatnonzero(knees))] = [
-            [-np.inf],
-            [np.inf],
-        ]
+        ranges, is_logged = encoder.ranges(arranged), knees[encoder.sources] > 0
+        ranges[:, is_logged] = [[-np.inf], [np.inf]]  # A power law goes on.
+        relative = _go_with(fitted, logged, knees > 0)
         log_range = low - _MARGIN, high + _MARGIN
         return cls(knees, encoder, ranges, slopes, log_range, relative, limits)
 
@@ -99,6 +92,14 @@ def _logged(cells: np.ndarray, knees: np.ndarray) -> np.ndarray:
     cells, wide = cells.copy(), knees > 0
     cells[:, wide] = log_above(cells[:, wide], knees[wide])
     return cells
+
+
+def _go_with(logs: np.ndarray, cells: np.ndarray, is_logged: np.ndarray) -> np.ndarray:
+    """Mark the logged columns that vary far less once ``logs`` are taken off."""
+    marks, own = is_logged.copy(), cells[:, is_logged]
+    left = np.nanvar(own - logs[:, None], axis=0)
+    marks[is_logged] = left < np.nanvar(own, axis=0) / 2
+    return marks
 
 
 def _is_wide(values: np.ndarray) -> bool:
