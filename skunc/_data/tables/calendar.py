@@ -53,7 +53,8 @@ def place_in(cycle: str, days: np.ndarray) -> tuple[np.ndarray, np.ndarray | flo
     if cycle != "month":
         return days % DAYS_PER_CYCLE[cycle], DAYS_PER_CYCLE[cycle]
     months = np.floor(np.nan_to_num(days)).astype("M8[D]").astype("M8[M]")
-    start, stop = ((months + n).astype("M8[D]").astype(float) for n in (0, 1))
+    ends = np.array([months, months + np.timedelta64(1, "M")])
+    start, stop = ends.astype("M8[D]").astype(float)
     return days - start, stop - start
 
 
