@@ -81,7 +81,7 @@ def test_random_walks_do_not_jump_on_new_years_day():
 
 def test_quiet_sundays_and_a_peak_at_each_months_end(random):
     X = dated(900)
-    is_sunday, is_last = X["day"].dt.dayofweek == 6, X["day"].dt.is_month_end
+    is_sunday, is_last = X["day"].dt.day_of_week == 6, X["day"].dt.is_month_end
     usual = np.where(is_sunday, 10, 400) * np.where(is_last, 2, 1)
     model = fit(X[:730], (usual * random.normal(1, 0.08, 900))[:730])
     assert_allclose(model.predict(X[730:]), usual[730:], rtol=0.2)
@@ -91,7 +91,7 @@ def test_quiet_sundays_and_a_peak_at_each_months_end(random):
 
 def test_a_weekend_is_unfamiliar_after_weekdays(random):
     X = dated(400).assign(x=random.normal(size=400))
-    y, is_weekend = X["x"] + random.normal(size=400), X["day"].dt.dayofweek > 4
+    y, is_weekend = X["x"] + random.normal(size=400), X["day"].dt.day_of_week > 4
     model = fit(X[~is_weekend], y[~is_weekend])
     p_values, columns = model.predict_familiarity(X)
     assert p_values[is_weekend].max() < 0.01 < np.median(p_values[~is_weekend])
@@ -151,7 +151,7 @@ def test_only_cycles_that_help_are_used(random):
 
 def test_seasons_that_cancel_over_all_rows_are_used(random):
     X = dated(2000, step="36h").assign(half=["north", "south"] * 1000)
-    season = np.cos(2 * np.pi * X["day"].dt.dayofyear / 365.25)
+    season = np.cos(2 * np.pi * X["day"].dt.day_of_year / 365.25)
     usual = np.where(X["half"] == "north", season, -season)
     model = fit(X[:1500], random.normal(usual, 0.3)[:1500])
     assert np.abs(model.predict(X[1500:]) - usual[1500:]).mean() < 0.15

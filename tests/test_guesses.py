@@ -273,7 +273,9 @@ def test_visits_order_the_rows_and_not_births_or_open_ends(random):
 
 
 def test_the_last_of_many_sparse_columns_is_the_time(random):
-    words = sparse.random_array((300, 900), density=0.5, rng=random)
+    words = sparse.csr_array(
+        random.random((300, 900)) * (random.random((300, 900)) < 0.5)
+    )
     X = sparse.hstack(
         [words, np.arange(300.0)[:, None] * (np.arange(300) > 250)[:, None]]
     )

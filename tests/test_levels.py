@@ -110,7 +110,8 @@ def test_memory_does_not_grow_with_rows_times_levels(random):
     levels = [f"level {n}" for n in range(200)]
     columns = {f"c{n}": pd.Categorical(random.choice(levels, 4000)) for n in range(100)}
     X, y = pd.DataFrame(columns), random.normal(size=4000)
-    model = EnsembleRegressor(make_pipeline(OneHotEncoder(), Ridge()), n_estimators=3)
+    base = make_pipeline(OneHotEncoder(handle_unknown="ignore"), Ridge())
+    model = EnsembleRegressor(base, n_estimators=3, random_state=0)
     assert peak_megabytes(lambda: model.fit(X, y)) < 50  # One-hot, the table is 320.
 
 

@@ -17,7 +17,7 @@ random = np.random.default_rng(0)
 days = pd.date_range("2024-01-01", periods=7 * 40)
 sizes = pd.Series(np.geomspace(5, 5000, 12), [f"shop {n}" for n in range(1, 13)])
 wander = np.exp(random.normal(0, 0.015, (len(days), 12)).cumsum(axis=0))
-usual = np.outer(np.where(days.dayofweek == 5, 1.6, 1), sizes) * wander
+usual = np.outer(np.where(days.day_of_week == 5, 1.6, 1), sizes) * wander
 sales = pd.DataFrame(
     random.poisson(usual * random.gamma(100, 0.01, usual.shape)), days, sizes.index
 )
