@@ -57,6 +57,12 @@ class Committee(Saved, ABC):
         """Return a prediction that must stand in place of the members' mean, if any."""
         return None
 
+    def on_training_rows(
+        self, data: TrainingSet, rows: np.ndarray, variances: bool
+    ) -> Outputs:
+        query = partial(self.outputs, variances=variances)
+        return in_chunks(query, data, rows, len(self))
+
     def evidence_of_one_bag(self, data: TrainingSet) -> Evidence:
         """Query all members on the rows that their one estimator left out."""
         rows = self.bags[0].left_out
@@ -74,12 +80,22 @@ def on_rows(
     """Query some members on some training rows, in chunks, and split by member."""
     if not len(rows):
         return [Outputs(np.empty((0, data.target.n_columns)))] * n_members
+    joined = in_chunks(query, data, rows, n_members)
+    return [joined.of_member(number) for number in range(n_members)]
+
+
+def in_chunks(
+    query: Callable[[Batch], Outputs],
+    data: TrainingSet,
+    rows: np.ndarray,
+    n_members: int,
+) -> Outputs:
     values_per_row = n_members * data.target.n_columns
     with limit_threads(1):
         joined = map_chunks(
             lambda r: query(data.batch[r]).swapped(), rows, values_per_row
         )
-    return [joined.swapped().of_member(number) for number in range(n_members)]
+    return joined.swapped()
 
 
 def gather(

@@ -16,12 +16,9 @@ from skunc._calibration.learning_curve import (
     rise_of_loss,
 )
 from skunc._data.bags import BagPlan
-from skunc._data.tables.batch import Batch
 from skunc._maths.decomposition import Outputs
 from skunc._maths.robust import SEVERAL
 from skunc._maths.sampling import ROWS_FOR_A_MODEL, thin
-from skunc._parallel.chunks import map_chunks
-from skunc._parallel.threads import limit_threads
 
 from .base import Committee
 
@@ -49,7 +46,7 @@ def recall(committee: Committee, evidence: Evidence) -> Recall:
     if len(committee.bags) == 1 and not evidence.is_frozen:
         rows = committee.bags[0].seen
     rows = rows[thin(len(rows), _ROWS_FOR_A_GAP)]
-    return Recall(rows, _outputs(committee, evidence.data.batch[rows], variances=True))
+    return Recall(rows, committee.on_training_rows(evidence.data, rows, variances=True))
 
 
 def measure_learning(
@@ -79,17 +76,8 @@ def _try_smaller(evidence: Evidence, shrinking: Shrinking) -> Smaller | None:
     try:
         with warnings.catch_warnings(action="ignore"):  # They are not the user's fits.
             small = refit(BagPlan(plan.n_units, n_draws, plan.bootstrap, plan.seed + 1))
-            values = _outputs(small, evidence.data.batch[rows], variances=False).values
+            values = small.on_training_rows(evidence.data, rows, variances=False).values
     except Exception:  # A base may need more rows, and libraries say so in many ways.
         return None
     is_left_out = np.array([np.isin(rows, bag.left_out) for bag in small.bags])
     return Smaller(values, is_left_out, plan.n_draws / n_draws)
-
-
-def _outputs(committee: Committee, batch: Batch, variances: bool) -> Outputs:
-    def query(rows: Batch) -> Outputs:
-        return committee.outputs(rows, variances).swapped()
-
-    values_per_row = len(committee) * committee.target.n_columns
-    with limit_threads(1):
-        return map_chunks(query, batch, values_per_row).swapped()
