@@ -80,6 +80,10 @@ class TrainingSet:
         weights = (weights / weights.mean()).astype(np.float32).astype(np.float64)
         return replace(data, weights=weights if np.ptp(weights) else None)
 
+    def part(self, keep: np.ndarray) -> Self:
+        """Keep the marked rows for an extra fit, read as the whole table was."""
+        return replace(self.only(keep), batch=self.batch[np.flatnonzero(keep)])
+
     @property
     def users_rows(self) -> np.ndarray:
         """Each row's position among those that ``fit`` was given."""

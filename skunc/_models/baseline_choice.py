@@ -1,6 +1,5 @@
 """Let held-out rows say whether a regressor does better over a baseline."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -83,7 +82,7 @@ def _trial(
     model: Any, baseline: bool, data: TrainingSet, is_held: np.ndarray, rows: np.ndarray
 ) -> np.ndarray:
     """Predict some of the held rows, by a few models that have seen none of them."""
-    rest = replace(data.only(~is_held), batch=data.batch[np.flatnonzero(~is_held)])
+    rest = data.part(~is_held)
     groups = rest.groups if rest.groups is not None and rest.groups.any() else None
     plan = BagPlan.of(len(rest), groups, 1 - HELD_OUT_SHARE, False, 0)
     changes = model._trial_parameters | {"baseline": baseline}

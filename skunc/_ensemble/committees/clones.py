@@ -137,7 +137,7 @@ def refit_early(
     in_bag = bag_share(kinds)
     for (base, data), share in zip(kinds, shares, strict=True):
         if share:
-            cut = replace(data.only(~is_late), batch=data.batch[early])
+            cut = data.part(~is_late)
             plan = BagPlan.of(len(cut), cut.groups, in_bag, False, growth.seed)
             if not len((bag := plan.draw(0, cut.groups, cut.strata)).left_out):
                 raise ValueError("No early row was left out of its bag.")
