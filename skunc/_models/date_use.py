@@ -48,7 +48,7 @@ def choose_date_uses(
 ) -> dict[int, DateUse]:
     """``cells`` are as the schema reads them, and ``targets`` are standardised."""
     uses = {}
-    for column in np.flatnonzero(np.equal(schema.holds, "date")).tolist():
+    for column in schema.date_columns:
         rows = np.flatnonzero(~np.isnan(days := cells[:, column]))
         if len(rows) < FEW_ROWS:
             continue

@@ -21,9 +21,9 @@ class UnseenParts(Saved, saved_as="unseen parts"):
     is_unseen: np.ndarray
 
     @classmethod
-    def find(cls, cells: np.ndarray, holds: list[str]) -> list[Self]:
+    def find(cls, cells: np.ndarray, date_columns: list[int]) -> list[Self]:
         found = []
-        for column in np.flatnonzero(np.equal(holds, "date")).tolist():
+        for column in date_columns:
             days = np.unique(cells[~np.isnan(cells[:, column]), column])
             for cycle in sorted(_N_PARTS.keys() & repeated_cycles(days)):
                 own = cls(column, DAYS_PER_CYCLE[cycle], np.ones(_N_PARTS[cycle], bool))

@@ -92,7 +92,7 @@ class Reference(Saved, saved_as="reference"):
         summarised, ranked = _split(units, cells.shape[1], evidence.seed)
         oddness = Oddness.fit(schema, cells[summarised], cells[ranked])
         unseen, cost = (
-            UnseenParts.find(cells, schema.holds),
+            UnseenParts.find(cells, schema.date_columns),
             far.of_novelty(data.targets),
         )
         return cls(
@@ -143,10 +143,8 @@ def _ends(
     """Other dates, as of a delivery, move on with the time."""
     if time_column is None:
         return {}
-    dates = np.flatnonzero(np.equal(schema.holds, "date")).tolist()
-    filled = [
-        c for c in sorted({time_column, *dates}) if not np.isnan(cells[:, c]).all()
-    ]
+    columns = sorted({time_column, *schema.date_columns})
+    filled = [c for c in columns if not np.isnan(cells[:, c]).all()]
     periods = {column: period_of(cells[:, column]) for column in filled}
     return {
         c: (last, _DRIFT_SHARE * (last - first)) for c, (first, last) in periods.items()

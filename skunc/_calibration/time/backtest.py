@@ -61,7 +61,7 @@ def read_times(batch: Batch, view: View | None, wanted: object) -> Drift | None:
 def _latest_dates(batch: Batch, view: View) -> Drift | None:
     """A visit comes after a birth. Most of an end date may stand for "never"."""
     starts = {}
-    for column in np.flatnonzero(np.equal(view.schema.holds, "date")).tolist():
+    for column in view.schema.date_columns:
         times = map_chunks(Drift(view, column).times, batch)
         if not np.isnan(times).all():
             starts[column] = np.nanquantile(times, _LATE_SHARE)

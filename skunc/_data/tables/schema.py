@@ -51,6 +51,10 @@ class Schema(Saved, saved_as="schema"):
         return np.array([held == "category" for held in self.holds], bool)
 
     @cached_property
+    def date_columns(self) -> list[int]:
+        return [position for position, held in enumerate(self.holds) if held == "date"]
+
+    @cached_property
     def many_levels(self) -> dict[int, int]:
         """The number of levels, by position, of each category that has many."""
         levels = {p: m for p, m in enumerate(self.meanings) if isinstance(m, Levels)}
